@@ -1,0 +1,49 @@
+"""Study how language models compose skills in context.
+
+The names in `__all__` are public and stay supported. They are imported on first use, so that
+prompts and saved runs can be read without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from interp.dataset.episode import Episode
+    from interp.dataset.tasks import task
+    from interp.errors import InterpError
+    from interp.experiments.layer_sim import layer_sim
+    from interp.model.hooked import HookedModel
+    from interp.model.loading import load
+    from interp.result import Result, open_run
+
+__all__ = [
+    "Episode",
+    "HookedModel",
+    "InterpError",
+    "Result",
+    "layer_sim",
+    "load",
+    "open_run",
+    "task",
+]
+
+_HOMES = {
+    "Episode": "dataset.episode",
+    "HookedModel": "model.hooked",
+    "InterpError": "errors",
+    "Result": "result",
+    "layer_sim": "experiments.layer_sim",
+    "load": "model.loading",
+    "open_run": "result",
+    "task": "dataset.tasks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'interp' has no attribute {name!r}")
+    return getattr(import_module(f"interp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

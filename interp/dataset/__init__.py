@@ -1,0 +1,1 @@
+"""Skills, tasks and episodes: text and character spans, without torch."""

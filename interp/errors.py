@@ -1,0 +1,16 @@
+"""The one exception that users' mistakes raise."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InterpError(ValueError):
+    """Bad input, or a run that cannot give a right answer. The message is one line."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> InterpError:
+    """The error for a name that does not exist, with its near matches or else every choice."""
+    choices = list(known)
+    near = difflib.get_close_matches(name.lower(), choices, n=3)
+    hint = f"Did you mean {' or '.join(near)}?" if near else f"Choose from {', '.join(choices)}."
+    return InterpError(f"Unknown {what} {name!r}. {hint}")

@@ -1,0 +1,1 @@
+"""One function per command: dataset, then model, then analysis."""

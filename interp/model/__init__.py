@@ -1,0 +1,1 @@
+"""Loading a model and running prompts on it. The only importer of TransformerLens."""

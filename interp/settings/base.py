@@ -1,0 +1,57 @@
+"""What all settings share: validation with one-line errors, and a signature made of the fields."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from interp.errors import InterpError, unknown
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Settings(BaseModel):
+    """Frozen options. Each field is a keyword argument in Python and a flag of the command."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """Validate `options`, and report all their problems together."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise InterpError(" ".join(cls._explain(each) for each in error.errors())) from None
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        if isinstance(cause := problem.get("ctx", {}).get("error"), InterpError):
+            return str(cause)
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            return str(unknown("option", name, cls.model_fields))
+        return f"Bad {name} {problem['input']!r}: {problem['msg'].replace('Input', 'it', 1)}."
+
+
+def takes(settings: type[Settings]) -> Callable[[Function], Function]:
+    """Show the fields of `settings` in place of a function's `**options`, for help and Jupyter."""
+
+    def document(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        fields = {
+            name: field
+            for name, field in settings.model_fields.items()
+            if name not in signature.parameters
+        }
+        options = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for name, field in fields.items()
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+        lines = [f"    {name}: {field.description}" for name, field in fields.items()]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *lines])
+        return function
+
+    return document

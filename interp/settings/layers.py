@@ -1,0 +1,47 @@
+"""Choosing layers: `all`, `15,17,19`, `10-20`, `-1`, or the same as Python values."""
+
+import operator
+import re
+from collections.abc import Iterable
+from typing import SupportsIndex
+
+from interp.errors import InterpError
+
+LayerChoice = str | SupportsIndex | Iterable[SupportsIndex]
+
+_RANGE = re.compile(r"\s*(-?\d+)\s*(?:-\s*(-?\d+)\s*)?")
+
+
+def layer_text(choice: LayerChoice) -> str:
+    """The choice as the command line spells it. This checks the spelling, not the range."""
+    if not isinstance(choice, str):
+        values = choice if isinstance(choice, Iterable) else [choice]
+        try:
+            choice = ",".join(str(operator.index(value)) for value in values)
+        except TypeError:
+            choice = repr(choice)
+    if choice != "all" and not all(_RANGE.fullmatch(part) for part in choice.split(",")):
+        raise InterpError(f"Bad layers {choice!r}: write all, 15,17,19, 10-20 or -1.")
+    return choice
+
+
+def pick_layers(choice: LayerChoice, n_layers: int) -> list[int]:
+    """The chosen layers in ascending order. Ranges include both ends; -1 is the last layer."""
+    text = layer_text(choice)
+    if text == "all":
+        return list(range(n_layers))
+    picked: set[int] = set()
+    for first, last in _RANGE.findall(text):
+        start, stop = _resolve(int(first), n_layers), _resolve(int(last or first), n_layers)
+        if start > stop:
+            raise InterpError(f"Bad layers {text!r}: the range {first}-{last} runs backwards.")
+        picked.update(range(start, stop + 1))
+    return sorted(picked)
+
+
+def _resolve(layer: int, n_layers: int) -> int:
+    if not -n_layers <= layer < n_layers:
+        raise InterpError(
+            f"Layer {layer} is out of range: the model has {n_layers} layers, 0 to {n_layers - 1}."
+        )
+    return layer % n_layers
