@@ -31,6 +31,12 @@ class Definition:
         """One kind per operator, in the same order."""
         return [kind for kind in self.shapes if kind != COMPOSITE]
 
+    @property
+    def skills(self) -> dict[str, str]:
+        """The skill that each simple kind stands for."""
+        names = [operator.name for operator in self.operators]
+        return dict(zip(self.simple_kinds, names, strict=True))
+
 
 def read_definition(path: Path) -> Definition:
     """Read a task file. docs/tasks.md describes the format."""

@@ -103,9 +103,7 @@ class WordPools(Pools):
         taken: set[str] = set()
         for domain in dict.fromkeys(task.inputs.values()):
             families = self._families(domain, taken)
-            room = sum(
-                _room(kind) for kind, name in self._places() if task.inputs[name] == domain
-            )
+            room = sum(_room(kind) for kind, name in self._places() if task.inputs[name] == domain)
             self._context[domain] = families[:room]
             self._folds[domain] = [families[room + fold :: FOLDS] for fold in range(FOLDS)]
             self._family.update((word, family) for family in families for word in family)

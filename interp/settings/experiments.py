@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text
@@ -14,7 +14,9 @@ from interp.settings.prompts import PromptSettings
 class OutputSettings(Settings):
     """Where a run is saved. Not recorded in the run, which can be moved."""
 
-    out: Path | None = Field(None, exclude=True, description="The run folder to write.")
+    out: Annotated[Path, AfterValidator(Path.expanduser)] | None = Field(
+        None, exclude=True, description="The run folder to write."
+    )
     overwrite: bool = Field(
         False, exclude=True, description="Replace the run folder that `out` already holds."
     )

@@ -36,3 +36,11 @@ class EngineSettings(LoadSettings):
         description="tree runs the context once; plain runs each prompt in full; "
         "auto is tree wherever that is exact.",
     )
+
+
+class CaptureSettings(Settings):
+    """The arguments of `HookedModel.capture`."""
+
+    sites: list[Site] = Field(min_length=1)
+    position: Position
+    layout: LayoutChoice

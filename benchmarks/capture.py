@@ -1,0 +1,176 @@
+"""Time the default capture against other ways to get the same activations, in one run.
+
+python benchmarks/capture.py
+python benchmarks/capture.py --device cuda --model random-mistral-7b
+"""
+
+import copy
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+import torch
+from jaxtyping import Float
+from tokenizers import Tokenizer, models, pre_tokenizers
+from torch import Tensor
+from transformers import (
+    AutoModelForCausalLM,
+    DynamicCache,
+    MistralConfig,
+    PreTrainedTokenizerFast,
+)
+
+import interp
+from interp.model.loading import pick_device
+from interp.model.tokens import Tokens, tokenise
+from interp.settings.model import DEFAULT_MODEL
+
+Vectors = Float[Tensor, "_query _layer _d_model"]
+
+RANDOM_MISTRAL = "random-mistral-7b"
+
+
+def random_mistral(
+    episode: interp.Episode, device: str, dtype: str, layers: int
+) -> interp.HookedModel:
+    """Mistral-7B's shape with random weights, and one token per word. Nothing is downloaded."""
+    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    words = {word for text in episode.prompts for word, _ in splitter.pre_tokenize_str(text)}
+    core = Tokenizer(models.WordLevel({word: i for i, word in enumerate(sorted(words))}))
+    core.pre_tokenizer = splitter
+    with pick_device(device) as place:
+        default = "float32" if place.type == "cpu" else "bfloat16"
+        model = AutoModelForCausalLM.from_config(
+            MistralConfig(num_hidden_layers=layers),  # Its defaults are Mistral-7B's.
+            dtype=getattr(torch, default if dtype == "auto" else dtype),
+        )
+    return interp.load(model, tokenizer=PreTrainedTokenizerFast(tokenizer_object=core))
+
+
+def _names(model: interp.HookedModel) -> list[str]:
+    return [f"blocks.{layer}.attn.o.hook_out" for layer in range(model.n_layers)]
+
+
+def per_prompt(model: interp.HookedModel, prompts: list[str]) -> Vectors:
+    """The usual TransformerLens loop, caching only what is needed."""
+    names, rows = _names(model), []
+    for prompt in prompts:
+        ids = model.tokenizer(prompt, return_tensors="pt").input_ids.to(model.device)
+        _, cache = model.bridge.run_with_cache(
+            ids, names_filter=names, stop_at_layer=model.n_layers
+        )
+        rows.append(torch.stack([cache[name][0, -1] for name in names]))
+    return torch.stack(rows)
+
+
+def copied_cache(model: interp.HookedModel, episode: interp.Episode, batch: int) -> Vectors:
+    """Run the context once, then copy its keys and values for each query of a batch."""
+    tokens = tokenise(model.tokenizer, episode)
+    names, rows, context = _names(model), [], DynamicCache()
+    prefix = torch.as_tensor(tokens.prefix, device=model.device)[None]
+    model.bridge(prefix, past_key_values=context, stop_at_layer=model.n_layers)
+    for start in range(0, len(tokens.suffixes), batch):
+        suffixes = [torch.as_tensor(ids) for ids in tokens.suffixes[start : start + batch]]
+        # Padding on the right comes after the token that is read, so it needs no mask.
+        ids = torch.nn.utils.rnn.pad_sequence(suffixes, batch_first=True).to(model.device)
+        copies = copy.deepcopy(context)
+        copies.batch_repeat_interleave(len(suffixes))
+        _, cache = model.bridge.run_with_cache(
+            ids, names_filter=names, stop_at_layer=model.n_layers, past_key_values=copies
+        )
+        last = (torch.arange(len(suffixes)), torch.tensor([len(ids) - 1 for ids in suffixes]))
+        rows.append(torch.stack([cache[name][last] for name in names], dim=1))
+    return torch.cat(rows)
+
+
+def distinct_tokens(tokens: Tokens) -> int:
+    """The tokens that any exact method must compute: one per distinct beginning of a prompt."""
+    starts = {tuple(ids[: end + 1]) for ids in tokens.suffixes for end in range(len(ids))}
+    return len(tokens.prefix) + len(starts)
+
+
+def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
+    """Each weight matrix of the blocks times `rows` vectors, and nothing else."""
+    weights = [each for each in model.bridge.blocks.parameters() if each.ndim == 2]
+    inputs = {each.shape[1]: each.new_ones(rows, each.shape[1]) for each in weights}
+
+    def multiply() -> None:
+        for weight in weights:
+            torch.nn.functional.linear(inputs[weight.shape[1]], weight)
+
+    return multiply
+
+
+def timed(route: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = route()
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter() - start, result
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--model", "name", default=DEFAULT_MODEL, help=f"Or {RANDOM_MISTRAL}.")
+@click.option("--device", default="auto")
+@click.option("--dtype", default="auto")
+@click.option("--queries", default=100, help="Composite queries; as many simple ones are added.")
+@click.option("--sample", default=10, help="Prompts that route (a) is timed on, then scaled from.")
+@click.option("--batch", default=50, help="Queries per batch in route (b).")
+@click.option("--repeats", default=3)
+@click.option("--random-layers", default=32, help=f"Fewer make {RANDOM_MISTRAL} fit a laptop.")
+@torch.no_grad()
+def main(
+    name: str,
+    device: str,
+    dtype: str,
+    queries: int,
+    sample: int,
+    batch: int,
+    repeats: int,
+    random_layers: int,
+) -> None:
+    episode = interp.task("opposition+swap").episode(queries=queries)
+    if name == RANDOM_MISTRAL:
+        model = random_mistral(episode, device, dtype, random_layers)
+    else:
+        model = interp.load(name, device=device, dtype=dtype)
+    tokens = tokenise(model.tokenizer, episode)
+    total = len(episode.queries)
+    picked = list(range(0, total, max(1, total // sample)))
+    prompts = [episode.prompts[index] for index in picked]
+    routes: dict[str, tuple[Callable[[], Any], float]] = {
+        "capture": (lambda: model.capture(episode)["attn_out"], 1),
+        "(a) run_with_cache per prompt": (lambda: per_prompt(model, prompts), total / len(picked)),
+        "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
+        "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
+    }
+    per_prompt(model, prompts[:1])  # Warms up the kernels.
+    seconds: dict[str, list[float]] = {label: [] for label in routes}
+    results = {}
+    for _ in range(repeats):  # In turn, so that a busy moment slows every route alike.
+        for label, (route, scale) in routes.items():
+            elapsed, results[label] = timed(route, model.device)
+            seconds[label].append(elapsed * scale)
+
+    cuda = model.device.type == "cuda"
+    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    print(
+        f"{name}, {model.dtype}, {torch.cuda.get_device_name() if cuda else model.device} ({cpu})"
+    )
+    print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")
+    print(f"{'route':32}{'seconds':>9}{'/ capture':>11}{'differs by':>12}")
+    ours, base = results["capture"].float(), statistics.median(seconds["capture"])
+    for label, theirs in results.items():
+        error = ""
+        if theirs is not None and label != "capture":
+            same = ours if len(theirs) == total else ours[picked]
+            error = f"{((same - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max():.1e}"
+        median = statistics.median(seconds[label])
+        print(f"{label:32}{median:9.2f}{median / base:11.2f}{error:>12}")
+
+
+if __name__ == "__main__":
+    main()

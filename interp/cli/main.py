@@ -1,0 +1,146 @@
+"""`interp-run`: flags, then settings, then an experiment, then its folder.
+
+Anything slow to import is imported inside its command, so that help answers at once.
+"""
+
+import os
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import interp
+from interp.cli import terminal
+from interp.cli.flags import flags
+from interp.errors import InterpError
+from interp.settings.experiments import InsideSettings, LayerSimSettings
+from interp.settings.prompts import PromptSettings
+
+if TYPE_CHECKING:
+    from interp.runs.data import RunData
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="interp-compose")
+def cli() -> None:
+    """Study how language models compose skills in context."""
+
+
+@cli.command()
+def tasks() -> None:
+    """List the tasks, with a composite example of each."""
+    from interp.dataset.tasks import task_names
+
+    rows = []
+    for name in task_names():
+        query = interp.task(name).episode(queries=1).queries[0]
+        shown = query.text.removeprefix("input: ").removesuffix("\noutput:")
+        rows.append([name, shown, str(query.answer)])
+    terminal.table(["task", "input", "output"], rows)
+
+
+@cli.command(params=flags(PromptSettings))
+@click.option("--out", type=Path, metavar="FILE", help="Write JSON Lines here, a line per query.")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
+    """Print a task's context and queries, or write them to a file."""
+    from interp.dataset.episode import to_flat_records
+    from interp.dataset.tasks import sample_episodes
+    from interp.runs.atomic import replacing
+    from interp.runs.jsonl import write_lines
+
+    episodes = sample_episodes(PromptSettings.of(**options))
+    if out is None:
+        for number, episode in enumerate(episodes):
+            terminal.say(f"--- context {number} ---\n{episode.context}--- queries ---")
+            for query in episode.queries:
+                terminal.say(f"{query.text}  [{query.kind}: {' | '.join(query.answers)}]\n")
+        return
+    if out.exists() and not (overwrite and out.is_file()):
+        raise InterpError(f"{out} already exists. Choose another name, or --overwrite a file.")
+    records = to_flat_records(episodes)
+    with replacing(out) as draft:
+        write_lines(records, draft)
+    terminal.say(f"Wrote {len(records)} prompts to {out}")
+
+
+def _add_experiment(command: str, settings: type[InsideSettings], summary: str) -> None:
+    def run(**options: Any) -> None:
+        from interp.dataset.tasks import definition
+        from interp.runs.folder import check_destination
+
+        options["out"] = options["out"] or _new_folder(command)
+        # The experiment checks these too, but only after seconds of importing torch.
+        chosen = settings.of(**options)
+        definition(chosen.task)
+        folder = Path(options["out"]).expanduser()
+        check_destination(folder, chosen.overwrite)
+        _show(getattr(interp, command.replace("-", "_"))(**options)._run, folder)
+
+    epilog = f"Without --out, the run is saved as runs/{command}-DATE-TIME-PID."
+    cli.command(command, params=flags(settings), help=summary, epilog=epilog)(run)
+
+
+_add_experiment("layer-sim", LayerSimSettings, "Compare the queries' activations in every layer.")
+
+
+@cli.command()
+@click.argument("folder", type=Path)
+def report(folder: Path) -> None:
+    """Draw a saved run's report again, without the model."""
+    from interp.report.page import render_page
+    from interp.runs.atomic import replacing
+    from interp.runs.folder import REPORT, read_run
+
+    run = read_run(folder)
+    with replacing(folder / REPORT) as draft:
+        draft.write_text(render_page(run), "utf-8")
+    for warning in run.warnings:
+        terminal.complain("Warning", warning)
+    _show(run, folder)
+
+
+def _new_folder(command: str) -> Path:
+    # The process id keeps jobs apart that start in the same second.
+    return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+
+
+def _show(run: "RunData", folder: Path) -> None:
+    from interp.report.page import cell
+    from interp.report.reports import draw
+    from interp.runs.folder import REPORT
+
+    drawn = draw(run)
+    rows = [[cell(value) for value in row] for row in drawn.digest.itertuples(index=False)]
+    terminal.table(list(drawn.digest), rows, numbers=True)
+    for finding in drawn.findings:
+        terminal.say(finding)
+    terminal.say(f"Report: {(folder / REPORT).resolve()}")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the command. A mistake gives one line and a non-zero exit code, never a traceback."""
+    # The libraries log retries and advice at length, around what we say in one line.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: terminal.complain("Warning", message)
+        try:
+            return cli.main(arguments, "interp-run", standalone_mode=False) or 0
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            return error.exit_code
+        except click.ClickException as error:
+            terminal.complain("Error", error.format_message())
+            return error.exit_code
+        except InterpError as error:
+            terminal.complain("Error", error)
+            return 1
+        except click.Abort:
+            terminal.complain("Interrupted", "no half-written run is left.")
+            return 130

@@ -1,0 +1,38 @@
+"""What the command prints. Text is never read as markup, and cannot hold control characters."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def _harmless(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    click.echo(_harmless(text))
+
+
+def complain(label: str, message: object) -> None:
+    """One line on standard error."""
+    click.echo(_harmless(f"{label}: {' '.join(str(message).splitlines())}"), err=True)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in columns:
+        grid.add_column(Text(column), justify="right" if numbers else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_harmless(value)) for value in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200  # In a pipe or a file, nothing needs folding.
+    console.print(grid)

@@ -1,0 +1,74 @@
+"""`layer-sim`: how alike the activations of simple and composite queries are, in every layer."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from interp.analysis.intervals import over_contexts
+from interp.analysis.similarity import ALL_KINDS, Similarity, contrasts, similarity
+from interp.dataset.tasks import sample_episodes
+from interp.experiments.setup import Setup
+from interp.progress import progress
+from interp.result import Result
+from interp.settings.base import takes
+from interp.settings.experiments import LayerSimSettings
+from interp.settings.model import DEFAULT_MODEL
+
+# Rounding errors add up over the layers to a few times the dtype's own step.
+_ROUNDING_MARGIN = 20
+
+
+@takes(LayerSimSettings)
+def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Compare every query's activations with every other's, layer by layer.
+
+    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    """
+    settings = LayerSimSettings.of(**options)
+    setup = Setup(model, settings, sample_episodes(settings))
+    rows, spreads, arrays = [], [], {}
+    for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
+        found = similarity(setup.capture(context))
+        rows += _means(found, episode.kinds, setup.layers, context)
+        spreads.append(found.spread)
+        if context == 0:
+            arrays = {
+                "similarity": found.raw,
+                "similarity_centred": found.centred,
+                "norms": found.norms,
+            }
+    _warn_of_rounding(setup, np.min(spreads, axis=0))
+    per_context = pd.concat(rows, ignore_index=True)
+    means = over_contexts(per_context, ["kinds", "measure", "layer"], ["within", "between", "gap"])
+    overall = means["kinds"] == ALL_KINDS
+    tables = {
+        "summary": means[overall].drop(columns="kinds").reset_index(drop=True),
+        "pairs": means[~overall].reset_index(drop=True),
+        "per_context": per_context,
+    }
+    return setup.finish("layer-sim", tables, arrays)
+
+
+def _means(
+    found: Similarity, kinds: list[str], layers: list[int], context: int
+) -> list[pd.DataFrame]:
+    return [
+        pd.DataFrame(
+            {"context_id": context, "kinds": name, "measure": measure, "layer": layers}
+            | {"within": within, "between": between, "gap": within - between}
+        )
+        for measure, matrices in (("raw", found.raw), ("centred", found.centred))
+        for name, (within, between) in contrasts(matrices, kinds).items()
+    ]
+
+
+def _warn_of_rounding(setup: Setup, spread: Float[np.ndarray, " layer"]) -> None:
+    trusted = spread > _ROUNDING_MARGIN * setup.rounding
+    if layers := [str(layer) for layer, ok in zip(setup.layers, trusted, strict=True) if not ok]:
+        setup.warn(
+            f"In layers {', '.join(layers)}, queries differ by little more than the rounding of "
+            f"{setup.model.dtype}, so centred cosines there may be noise or undefined. "
+            "Half precision is the usual cause: compare with dtype float32."
+        )

@@ -1,0 +1,83 @@
+"""What differs between architectures: where the tree layout is exact, and what sites are called."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+# The model types whose tree layout is tested against plain transformers, and which of their
+# layers obey `config.sliding_window`. A 4D mask bypasses the model's own window, so ours holds it.
+WINDOWED_LAYERS: dict[str, Literal["none", "all", "by_type"]] = {
+    "falcon": "none",
+    "gemma": "none",
+    "gemma2": "by_type",
+    "gemma3_text": "by_type",
+    "gpt2": "none",
+    "gpt_neox": "none",
+    "gpt_oss": "by_type",
+    "llama": "none",
+    "mistral": "all",
+    "mixtral": "all",
+    "opt": "none",
+    "phi3": "all",
+    "qwen2": "by_type",
+    "qwen3": "by_type",
+}
+
+# Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
+# on BLOOM, while the projections' own hooks mean the same everywhere.
+SITE_HOOKS = {
+    "attn_out": ("attn.o.hook_out",),
+    "z": ("attn.o.hook_in",),
+    "mlp_out": ("mlp.out.hook_out", "mlp.hook_out"),
+    "resid_post": ("hook_out",),
+}
+
+_FIXED_ROPE = {"default", "linear", "llama3", "yarn"}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """What the engine needs to know of a model, all of it from the config."""
+
+    n_layers: int
+    n_heads: int
+    max_tokens: int | None
+    windows: tuple[int | None, ...]
+    """How many positions each layer sees, its own included. None for all."""
+    why_not_tree: str | None
+
+    @classmethod
+    def of(cls, config: Any) -> "Architecture":
+        config = config.get_text_config()
+        return cls(
+            n_layers=config.num_hidden_layers,
+            n_heads=config.num_attention_heads,
+            max_tokens=getattr(config, "max_position_embeddings", None),
+            windows=_windows(config),
+            why_not_tree=_why_not_tree(config),
+        )
+
+
+def _windows(config: Any) -> tuple[int | None, ...]:
+    match WINDOWED_LAYERS.get(config.model_type):
+        case "all":
+            return (config.sliding_window,) * config.num_hidden_layers
+        case "by_type":
+            return tuple(
+                config.sliding_window if kind == "sliding_attention" else None
+                for kind in config.layer_types
+            )
+    return (None,) * config.num_hidden_layers
+
+
+def _why_not_tree(config: Any) -> str | None:
+    if config.model_type == "bloom" or getattr(config, "alibi", False):
+        return "ALiBi ignores the positions that it is given"
+    if config.model_type not in WINDOWED_LAYERS:
+        return f"it is untested on {config.model_type} models"
+    if getattr(config, "use_bidirectional_attention", False):
+        return "this model's attention looks ahead"
+    rope = getattr(config, "rope_parameters", None) or {}
+    for parameters in [each for each in rope.values() if isinstance(each, dict)] or [rope]:
+        if (kind := parameters.get("rope_type", "default")) not in _FIXED_ROPE:
+            return f"{kind} RoPE changes with the length of the prompt"
+    return None

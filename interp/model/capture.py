@@ -1,0 +1,121 @@
+"""Keeping one vector per query, layer and site."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from einops import rearrange
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.model.architectures import SITE_HOOKS
+from interp.model.layouts import Hook, device_of
+from interp.model.packing import Pack
+from interp.model.tokens import Tokens
+
+
+class Activations(Mapping[str, Tensor]):
+    """Each site's tensor, on the model's device: [query, layer, d_model].
+
+    `z` is [query, layer, head, d_head]. `layers` says which layers those are, and `layout` how
+    they were computed.
+    """
+
+    def __init__(self, tensors: dict[str, Tensor], layers: list[int], layout: str) -> None:
+        self._tensors, self.layers, self.layout = tensors, layers, layout
+
+    def __getitem__(self, site: str) -> Tensor:
+        return self._tensors[site]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{site} {list(tensor.shape)}" for site, tensor in self.items())
+        return f"<Activations: {shapes}>"
+
+
+def hook_point(bridge: Any, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
+    """The first of the hooks `names` that this layer has."""
+    for name in names:
+        if (point := bridge.get_hook_point(f"blocks.{layer}.{name}")) is not None:
+            return point
+    raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
+
+
+def rows_read(pack: Pack, tokens: Tokens, position: str) -> dict[int, list[int]]:
+    """For each query in the pack, the rows that `position` takes the mean of."""
+    return {
+        query: rows[-1:] if position == "last" else rows[-tokens.query_lengths[query] :]
+        for query, rows in pack.rows.items()
+    }
+
+
+def refuse_non_finite(values: Float[Tensor, "_ layer ..."], layers: list[int], what: str) -> None:
+    finite = values.isfinite().transpose(0, 1).flatten(1).all(dim=1).tolist()
+    if not all(finite):
+        raise InterpError(
+            f"The model gave NaN or infinite {what} in layer {layers[finite.index(False)]}. "
+            "In half precision, try dtype float32 or bfloat16; otherwise check the weights."
+        )
+
+
+class Capture:
+    """A reader that keeps only the rows asked for."""
+
+    def __init__(
+        self, bridge: Any, tokens: Tokens, sites: Sequence[str], layers: list[int], position: str
+    ) -> None:
+        self._tokens, self._layers, self._position = tokens, layers, position
+        self._device, self._heads = device_of(bridge), bridge.cfg.n_heads
+        self._points = {
+            (site, index): hook_point(bridge, layer, SITE_HOOKS[site], site)
+            for site in sites
+            for index, layer in enumerate(layers)
+        }
+        self._tensors: dict[str, Tensor] = {}
+        self._unseen = dict.fromkeys(self._points)
+
+    def __call__(self, pack: Pack) -> list[tuple[torch.nn.Module, Hook]]:
+        read = rows_read(pack, self._tokens, self._position)
+        if not read:
+            return []
+        queries = torch.tensor(list(read), device=self._device)
+        rows = np.unique(np.concatenate(list(read.values())))
+        weights = np.stack([np.isin(rows, own) / len(own) for own in read.values()])
+        picked = torch.as_tensor(rows, device=self._device)
+        mean = torch.as_tensor(weights, dtype=torch.float32, device=self._device)
+
+        def keep(site: str, index: int, value: Tensor) -> None:
+            # Some models flatten the batch axis before the MLP, and `z` may come split by head.
+            vectors = value.reshape(len(pack.ids), -1)[picked]
+            if site not in self._tensors:
+                shape = (len(self._tokens.suffixes), len(self._layers), vectors.shape[-1])
+                # A mean is a statistic, so it is kept in float32 whatever the model's type.
+                dtype = vectors.dtype if self._position == "last" else torch.float32
+                self._tensors[site] = vectors.new_empty(shape, dtype=dtype)
+            kept = self._tensors[site]
+            kept[queries, index] = (mean @ vectors.float()).to(kept.dtype)
+            self._unseen.pop((site, index), None)
+
+        return [(point, partial(keep, *key)) for key, point in self._points.items()]
+
+    def tensors(self) -> dict[str, Tensor]:
+        for site, index in self._unseen:
+            raise InterpError(
+                f"This model never ran its {site} hook in layer {self._layers[index]}."
+            )
+        for site, tensor in self._tensors.items():
+            refuse_non_finite(tensor, self._layers, site)
+        return {
+            site: rearrange(tensor, "q l (head d) -> q l head d", head=self._heads)
+            if site == "z"
+            else tensor
+            for site, tensor in self._tensors.items()
+        }

@@ -1,0 +1,72 @@
+"""An episode as token ids.
+
+Whole prompts are tokenised, and the shared part is found in the ids: a context tokenised alone
+can end differently than it does in front of a query.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from interp.dataset.episode import Episode
+from interp.errors import InterpError
+
+Ids = Int[np.ndarray, " _token"]
+
+_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Prompt number i is `prefix` followed by `suffixes[i]`, which is never empty."""
+
+    prefix: Ids
+    """The tokens that all prompts share and that lie wholly in the context."""
+    prefix_bounds: list[tuple[int, int]]
+    """Each one's characters in the context. They leave no gap; a BOS token has none."""
+    suffixes: list[Ids]
+    query_lengths: list[int]
+    """How many of each suffix's last tokens hold some of the query's text."""
+
+    @property
+    def longest(self) -> int:
+        return len(self.prefix) + max(map(len, self.suffixes))
+
+
+def tokenise(tokenizer: Any, episode: Episode) -> Tokens:
+    """Tokenise as the tokenizer does by default, with no truncation and no closing token."""
+    if not episode.queries:
+        raise InterpError("The episode has no queries.")
+    texts = episode.prompts
+    prompts, query_lengths, first_bounds = [], [], None
+    for start in range(0, len(texts), _BATCH):
+        batch = texts[start : start + _BATCH]
+        encoded = tokenizer(batch, padding=False, truncation=False, verbose=False)
+        for text, encoding in zip(batch, encoded.encodings, strict=True):
+            ids, ends = _ids_and_ends(encoding, len(text))
+            prompts.append(ids)
+            query_lengths.append(int((ends > len(episode.context)).sum()))
+            if first_bounds is None:
+                first_bounds = list(zip([0, *ends.tolist()], ends.tolist(), strict=False))
+    if first_bounds is None or not all(query_lengths):
+        raise InterpError("A query is empty: it has no token of its own.")
+    shared = min(len(ids) - own for ids, own in zip(prompts, query_lengths, strict=True))
+    for ids in prompts:
+        differing = np.flatnonzero(ids[:shared] != prompts[0][:shared])
+        shared = int(differing[0]) if len(differing) else shared
+    suffixes = [ids[shared:].copy() for ids in prompts]
+    return Tokens(prompts[0][:shared], first_bounds[:shared], suffixes, query_lengths)
+
+
+def _ids_and_ends(encoding: Any, length: int) -> tuple[Ids, Ids]:
+    """The ids, and the character at which each token ends."""
+    of_text = np.flatnonzero(np.logical_not(encoding.special_tokens_mask))
+    count = int(of_text[-1]) + 1 if len(of_text) else 0  # Leaves out an appended EOS.
+    starts, ends = np.array(encoding.offsets[:count], dtype=np.int64).reshape(-1, 2).T
+    # Some tokenizers report zero-width offsets; such a token runs up to the next one.
+    following = np.append(starts[1:], length)[:count]
+    ends = np.where(ends > starts, ends, following)
+    ends[: of_text[0] if count else 0] = 0
+    return np.array(encoding.ids[:count], dtype=np.int64), np.maximum.accumulate(ends)

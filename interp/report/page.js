@@ -1,0 +1,27 @@
+// The inverse of packing.py.
+function unpack(_key, value) {
+  if (!value || value.triangle === undefined) return value;
+  const bytes = atob(value.triangle);
+  const rows = Array.from({ length: value.size }, () => new Float32Array(value.size));
+  for (let i = 0, at = 0; i < value.size; i++) {
+    for (let j = 0; j <= i; j++, at += 2) {
+      const level = bytes.charCodeAt(at) + 256 * bytes.charCodeAt(at + 1);
+      rows[i][j] = rows[j][i] = level === 65535 ? NaN : value.low + level * value.step;
+    }
+  }
+  return rows;
+}
+
+// The toolbar would otherwise offer to upload the chart.
+const config = { responsive: true, displaylogo: false, showSendToCloud: false };
+const drawn = Array.from(document.querySelectorAll(".figure"), (div) =>
+  Plotly.newPlot(div, { ...JSON.parse(div.nextElementSibling.textContent, unpack), config }),
+);
+Promise.all(drawn).then(() => (document.body.dataset.drawn = "true"));
+
+// In a notebook, the frame grows to hold the page.
+if (window.frameElement) {
+  new ResizeObserver(() => {
+    window.frameElement.style.height = `${document.documentElement.offsetHeight + 4}px`;
+  }).observe(document.body);
+}

@@ -1,0 +1,27 @@
+"""What a report is made of."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+from markupsafe import Markup
+from plotly.graph_objects import Figure
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    """The key in `Result.figures()`, and the anchor in the page."""
+    title: str
+    body: Figure | pd.DataFrame | Markup
+    reading: str
+    """How to read it."""
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    findings: list[str]
+    """What the numbers say, in sentences derived from them."""
+    digest: pd.DataFrame
+    """A short table for the terminal."""
+    sections: list[Section]

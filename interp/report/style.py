@@ -1,0 +1,105 @@
+"""The colours and the building blocks that all figures share."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+ORANGE, BLUE, GREEN, PINK, SKY, RED = (
+    *("#E69F00", "#0072B2", "#009E73"),
+    *("#CC79A7", "#56B4E9", "#D55E00"),
+)
+INK, GREY = "#222222", "#888888"
+_KINDS = {"composite": RED, "simple1": BLUE, "simple2": GREEN, "simple3": PINK}
+
+_AXIS = {"gridcolor": "#eeeeee", "zerolinecolor": "#bbbbbb", "automargin": True}
+_TEMPLATE = go.layout.Template(
+    layout={
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
+        "plot_bgcolor": "white",
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "margin": {"l": 60, "r": 20, "t": 40, "b": 50},
+        "legend": {"orientation": "h", "y": 1.1, "yanchor": "bottom"},
+        "hoverlabel": {"namelength": -1},
+    }
+)
+
+
+def colour(kind: str) -> str:
+    """A kind has the same colour in every figure."""
+    return _KINDS.get(kind, GREY)
+
+
+def faded(hex_colour: str, opacity: float) -> str:
+    return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
+
+
+def label(text: str) -> str:
+    """Text for Plotly, which would otherwise read HTML tags in it."""
+    return html.escape(text, quote=False).replace("\n", " ⏎ ")
+
+
+def styled(figure: go.Figure, height: int) -> go.Figure:
+    return figure.update_layout(template=_TEMPLATE, height=height)
+
+
+def add_curve(
+    figure: go.Figure,
+    rows: pd.DataFrame,
+    value: str,
+    name: str,
+    tone: str,
+    column: int = 1,
+    dash: str = "solid",
+) -> None:
+    """`value` against layer, in a band where the rows have an interval for it."""
+    layers = rows["layer"].tolist()
+    shared = {"legendgroup": name, "row": 1, "col": column}
+    low, high = rows.get(f"{value}_low"), rows.get(f"{value}_high")
+    if low is not None and low.notna().all():
+        figure.add_scatter(
+            x=layers + layers[::-1],
+            y=[*high, *low[::-1]],
+            fill="toself",
+            fillcolor=faded(tone, 0.15),
+            mode="lines",
+            line={"width": 0 if len(layers) > 1 else 3, "color": faded(tone, 0.4)},
+            hoverinfo="skip",
+            showlegend=False,
+            **shared,
+        )
+    figure.add_scatter(
+        x=layers,
+        y=rows[value].tolist(),
+        name=label(name),
+        mode="lines+markers",
+        line={"color": tone, "dash": dash},
+        marker={"size": 4},
+        hovertemplate="layer %{x}: %{y:.3f}",
+        showlegend=all(trace.name != label(name) for trace in figure.data),
+        **shared,
+    )
+    figure.update_xaxes(title_text="layer", dtick=1 if layers[-1] - layers[0] < 10 else None)
+
+
+def add_layer_slider(
+    figure: go.Figure, layers: Sequence[int], frames: Sequence[list[Any]], start: int
+) -> None:
+    """Give each layer its traces as a frame. Frames, unlike restyle steps, are stored compactly."""
+    names = [str(layer) for layer in layers]
+    figure.frames = [go.Frame(name=n, data=data) for n, data in zip(names, frames, strict=True)]
+    at_once = {"mode": "immediate", "frame": {"duration": 0}, "transition": {"duration": 0}}
+    steps = [{"label": name, "method": "animate", "args": [[name], at_once]} for name in names]
+    slider = {"steps": steps, "active": start, "currentvalue": {"prefix": "layer "}}
+    figure.update_layout(sliders=[{**slider, "pad": {"t": 40}}])
+
+
+def spaced(count: int, most: int) -> list[int]:
+    """At most `most` evenly spaced indexes below `count`, the first and the last among them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -1,0 +1,120 @@
+"""A run's folder on disk. docs/run-folder.md describes the format."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from interp.dataset.episode import from_records, to_records
+from interp.errors import InterpError
+from interp.runs.atomic import replacing
+from interp.runs.data import RunData
+from interp.runs.jsonl import read_lines, write_lines
+from interp.runs.tables import read_table, write_table
+
+FORMAT_VERSION = 1
+REPORT = "report.html"
+
+_DESCRIPTION, _ARRAYS = "run.json", "arrays.safetensors"
+_CONTEXTS, _PROMPTS = "contexts.jsonl", "prompts.jsonl"
+_DESCRIBED = ("command", "settings", "model", "skills", "layout", "versions", "warnings")
+_LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Refuse a place where saving would fail, or would destroy anything but an earlier run."""
+    here = folder.resolve()
+    existing = next(path for path in (here, *here.parents) if path.exists())
+    if not existing.is_dir():
+        raise InterpError(f"Cannot save to {folder}: {existing} is a file.")
+    if not os.access(existing.parent if existing == here else existing, os.W_OK):
+        raise InterpError(f"Cannot save to {folder}: no permission to write there.")
+    if here == Path.cwd():
+        raise InterpError("Cannot save over the current folder. Name a folder inside it.")
+    held = {path.name for path in here.iterdir()} if existing == here else set()
+    if not (held := held - _LEFT_BY_FILE_BROWSERS):
+        return
+    try:
+        tables = _description(folder)["tables"]
+    except (InterpError, KeyError):
+        raise InterpError(
+            f"{folder} is not empty and is not a run folder, so it is never replaced."
+        ) from None
+    if not overwrite:
+        raise InterpError(f"{folder} already holds a run. Choose another folder, or overwrite it.")
+    own = {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *(f"{t}.csv" for t in tables)}
+    if foreign := sorted(held - own):
+        raise InterpError(
+            f"{folder} holds {foreign[0]!r}, which is not part of the run and would be lost. "
+            "Move it away, or choose another folder."
+        )
+
+
+def write_run(run: RunData, report: str, folder: Path, overwrite: bool) -> None:
+    check_destination(folder, overwrite)
+    contexts, queries = to_records(run.episodes)
+    with replacing(folder) as draft:
+        draft.mkdir()
+        description = {
+            "format_version": FORMAT_VERSION,
+            **{key: getattr(run, key) for key in _DESCRIBED},
+            "queries": len(queries),
+            "tables": {
+                name: write_table(table, draft / f"{name}.csv")
+                for name, table in run.tables.items()
+            },
+        }
+        (draft / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
+        write_lines(contexts, draft / _CONTEXTS)
+        write_lines(queries, draft / _PROMPTS)
+        # safetensors stores the bytes as they lie, which is wrong for a transposed array.
+        arrays = {name: np.ascontiguousarray(array) for name, array in run.arrays.items()}
+        (draft / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+        (draft / REPORT).write_text(report, "utf-8")
+
+
+def read_run(folder: Path) -> RunData:
+    description = _description(folder)
+    with _reading(folder / _DESCRIPTION):
+        described = {key: description[key] for key in _DESCRIBED}
+        shapes, count = dict(description["tables"]), description["queries"]
+    tables = {}
+    for name, shape in shapes.items():
+        with _reading(folder / f"{name}.csv") as path:
+            tables[name] = read_table(path, **shape)
+    with _reading(folder / _CONTEXTS) as path:
+        contexts = read_lines(path)
+        from_records(contexts, [])
+    with _reading(folder / _PROMPTS) as path:
+        if len(queries := read_lines(path)) != count:
+            raise ValueError(f"it should have {count} lines")
+        episodes = from_records(contexts, queries)
+    with _reading(folder / _ARRAYS) as path:
+        arrays = safetensors.numpy.load(path.read_bytes())
+    return RunData(**described, episodes=episodes, tables=tables, arrays=arrays)
+
+
+def _description(folder: Path) -> dict[str, Any]:
+    if not (folder / _DESCRIPTION).is_file():
+        raise InterpError(f"{folder} is not a run folder: it has no {_DESCRIPTION}.")
+    with _reading(folder / _DESCRIPTION) as path:
+        description = json.loads(path.read_bytes())
+        newer = description["format_version"] > FORMAT_VERSION
+    if newer:
+        raise InterpError(f"{folder} was saved by a newer interp-compose. Upgrade to open it.")
+    return description
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
+        raise InterpError(f"Cannot read {path}: {cause}.") from error

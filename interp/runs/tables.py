@@ -1,0 +1,38 @@
+"""Tables as CSV files that are safe to open in a spreadsheet and that read back unchanged."""
+
+import csv
+from pathlib import Path
+
+import pandas as pd
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA = r"^(?=[=+\-@\t\r\n'])"
+
+
+def write_table(table: pd.DataFrame, path: Path) -> dict[str, object]:
+    """Write the table, and return what `read_table` needs to restore and check it."""
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    safe = {
+        name: table[name].astype(object).str.replace(_FORMULA, "'", regex=True) for name in text
+    }
+    table.assign(**safe).to_csv(
+        path, index=False, encoding="utf-8", lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
+    )
+    types = {name: "str" if name in text else str(table[name].dtype) for name in table}
+    return {"rows": len(table), "columns": types}
+
+
+def read_table(path: Path, rows: int, columns: dict[str, str]) -> pd.DataFrame:
+    """Types come from `columns`, never from guessing, so that `NA` and `007` stay text."""
+    table = pd.read_csv(
+        path,
+        dtype=columns,
+        encoding="utf-8",
+        keep_default_na=False,
+        na_values={name: [""] for name, kind in columns.items() if kind != "str"},
+        float_precision="round_trip",
+    )
+    if list(table) != list(columns) or len(table) != rows:
+        raise ValueError(f"it should have {rows} rows, with the columns {', '.join(columns)}")
+    text = [name for name, kind in columns.items() if kind == "str"]
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in text})

@@ -1,0 +1,37 @@
+import pytest
+import tiny
+import torch
+
+import interp
+
+SMOL = "HuggingFaceTB/SmolLM2-135M"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not (
+        torch.cuda.is_available() or torch.backends.mps.is_available()
+    ):
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(scope="session")
+def episode():
+    return interp.task("past-tense+swap").episode(k=2, kc=1, queries=4)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return tiny.pair("llama-gqa")[1]
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    tiny.transformer("llama-gqa").save_pretrained(folder)
+    tiny.tokenizer().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smol():
+    return interp.load(SMOL, device="cpu")

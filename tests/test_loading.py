@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig
+
+import interp
+from interp.model.loading import pick_device, pick_dtype
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "wanted"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+)
+def test_auto_device(cuda, mps, wanted, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    device = pick_device("auto")
+    assert device.type == wanted
+    assert pick_dtype("auto", device) == (torch.float32 if wanted == "cpu" else "auto")
+
+
+def test_a_folder_gives_the_same_numbers(model, model_folder, episode):
+    loaded = interp.load(model_folder, device="cpu")
+    assert torch.equal(loaded.capture(episode)["attn_out"], model.capture(episode)["attn_out"])
+
+
+def test_half_precision_stays_close(model, model_folder, episode):
+    half = interp.load(model_folder, device="cpu", dtype=torch.bfloat16).capture(episode, layers=0)
+    assert half["attn_out"].dtype == torch.bfloat16
+    full = model.capture(episode, layers=0)
+    assert tiny.relative_error(half["attn_out"], full["attn_out"]) < 0.05
+
+
+def test_incomplete_folders_are_refused(model_folder, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    del weights["model.layers.1.mlp.up_proj.weight"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.raises(interp.InterpError, match="would be random"):
+        interp.load(folder)
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(interp.InterpError, match="Cannot load the model"):
+        interp.load(folder)
+    for path in folder.glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(interp.InterpError, match="tokenizer"):
+        interp.load(folder)
+
+
+@pytest.mark.parametrize("kind", ["bert", "t5"])
+def test_encoders_are_refused(kind, tmp_path):
+    AutoConfig.for_model(kind).save_pretrained(tmp_path)
+    with pytest.raises(interp.InterpError, match=f"is a {kind} model"):
+        interp.load(tmp_path)

@@ -1,0 +1,37 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import interp
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_export_exists():
+    assert all(getattr(interp, name).__doc__ for name in interp.__all__)
+
+
+def test_a_wheel_runs_the_main_job_outside_the_checkout(model_folder, tmp_path):
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "tests", "__pycache__")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
+    subprocess.run([*build, source], check=True, capture_output=True)
+    shutil.rmtree(source)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    script = (
+        "import interp, sys; from interp.dataset.files import DATA; print(DATA);"
+        "interp.layer_sim(sys.argv[1], queries=4, out='run')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, model_folder],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.strip() == str(tmp_path / "site" / "interp" / "data")
+    assert (tmp_path / "run" / "report.html").exists()

@@ -1,0 +1,92 @@
+"""Reports, as figures and in a real browser."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import interp
+from interp.result import Result
+
+
+@pytest.fixture
+def show():
+    """Open a run's report from disk. Any request for more, or any script error, fails the test."""
+    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    if program is None and not os.environ.get("CI"):
+        pytest.skip("chromium is not installed")
+    trouble = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program or "chromium")
+        page = browser.new_page(viewport={"width": 1200, "height": 1000}, offline=True)
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda r: r.url.startswith("http") and trouble.append(r.url))
+
+        def show(folder):
+            page.goto((folder / "report.html").as_uri())
+            page.wait_for_selector("body[data-drawn]")
+            return page
+
+        yield show
+        browser.close()
+    assert not trouble
+
+
+def hover(page, panel, row, column, size):
+    box = page.locator("#similarity .nsewdrag").nth(panel).bounding_box()
+    page.mouse.move(
+        box["x"] + box["width"] * (column + 0.5) / size,
+        box["y"] + box["height"] * (row + 0.5) / size,
+    )
+    return page.locator("#similarity .hovertext").text_content()
+
+
+@pytest.mark.weights
+def test_the_default_report_in_a_browser(smol, show, tmp_path):
+    result = interp.layer_sim(smol, out=tmp_path / "run")
+    assert (tmp_path / "run" / "report.html").stat().st_size < 15e6
+    page = show(tmp_path / "run")
+    rail = page.locator("#similarity .slider-rail-touch-rect").bounding_box()
+    page.mouse.click(rail["x"] + rail["width"] - 3, rail["y"] + 10)
+    page.wait_for_function("document.querySelector('.figure').layout.sliders[0].active === 29")
+    page.wait_for_timeout(500)
+    text = hover(page, 1, row=20, column=170, size=200)
+    for index in (20, 170):
+        assert result.episodes[0].queries[index].text.split("\n")[0] in text
+    wanted = result.arrays["similarity_centred"][29, 20, 170]
+    assert float(text.split("cosine ")[1].replace("−", "-")) == pytest.approx(wanted, abs=6e-4)
+    assert page.locator("#prompt pre").count() == 25 + 3
+    assert page.locator(".modebar-btn[data-title*='loud'], [data-title*='Share']").count() == 0
+
+
+def test_text_stays_text(model, show, tmp_path):
+    run = interp.layer_sim(model, queries=4)._run
+    text = "</script><b>x</b><img src=x onerror=boom()>"
+    episode = replace(
+        run.episodes[0], queries=tuple(replace(q, text=text) for q in run.episodes[0].queries)
+    )
+    run = replace(run, episodes=[episode], model={**run.model, "name": text})
+    page = show(Result(run).save(tmp_path / "run"))
+    assert text in page.locator(".subject").text_content()
+    assert text in page.locator("#prompt").text_content()
+    assert hover(page, 0, row=1, column=2, size=8).count(text) == 2
+
+
+def test_figures_hold_the_runs_numbers(model):
+    result = interp.layer_sim(model, queries=4, contexts=2)
+    figures = result.figures()
+    for layer, frame in enumerate(figures["similarity"].frames):
+        np.testing.assert_array_equal(frame.data[0].z, result.arrays["similarity"][layer])
+        np.testing.assert_array_equal(frame.data[1].z, result.arrays["similarity_centred"][layer])
+    drawn = [y for trace in figures["gap"].data if trace.name == "all kinds" for y in trace.y]
+    assert drawn == result.tables["summary"]["gap"].tolist()
+
+
+def test_many_queries_are_sampled_and_the_report_says_so(model):
+    result = interp.layer_sim(model, k=1, kc=1, queries=300, layers=0)
+    assert result.arrays["similarity"].shape == (1, 600, 600)
+    assert result.figures()["similarity"].data[0].z.shape == (500, 500)
+    assert "Only 500 evenly spaced queries of the 600" in result._repr_html_()

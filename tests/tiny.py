@@ -1,0 +1,140 @@
+"""Tiny random models, a tokenizer for them, and plain transformers as the independent answer."""
+
+from functools import cache
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+import interp
+
+VOCABULARY = 400
+WINDOW = 8
+
+_COMMON = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 1024,
+    "bos_token_id": 0,
+    "eos_token_id": 1,
+    "pad_token_id": 1,
+    # Large, so that attention is far from uniform and a wrong position or mask shows.
+    "initializer_range": 0.2,
+}
+_GQA = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 8}
+_MIXED = {
+    **_GQA,
+    "sliding_window": WINDOW,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+}
+_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+
+TREE = {
+    "gpt2": ("gpt2", {}),
+    "gpt-neox": ("gpt_neox", {"intermediate_size": 48}),
+    "llama-gqa": ("llama", _GQA),
+    "mistral-window": ("mistral", {**_GQA, "sliding_window": WINDOW}),
+    "mixtral": ("mixtral", {**_GQA, **_EXPERTS}),
+    "qwen2": ("qwen2", _GQA),
+    "qwen2-window": ("qwen2", {**_MIXED, "use_sliding_window": True}),
+    "qwen3": ("qwen3", _GQA),
+    "phi3-window": ("phi3", {**_GQA, "sliding_window": WINDOW}),
+    "opt": ("opt", {"ffn_dim": 48, "word_embed_proj_dim": 32, "init_std": 0.2}),
+    "falcon": ("falcon", {}),
+    "gemma": ("gemma", _GQA),
+    "gemma2": ("gemma2", _MIXED),
+    "gemma3": ("gemma3_text", _MIXED),
+    "gpt-oss": ("gpt_oss", {**_MIXED, **_EXPERTS}),
+}
+_LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+PLAIN = {
+    "bloom": ("bloom", {}),
+    "falcon-alibi": ("falcon", {"alibi": True, "multi_query": False, "parallel_attn": False}),
+    "phi3-longrope": (
+        "phi3",
+        {**_GQA, "original_max_position_embeddings": 64, "rope_parameters": _LONG_ROPE},
+    ),
+    "olmo": ("olmo", _GQA),
+}
+
+_ATTENTION_OUTPUTS = ("o_proj", "out_proj", "attn.c_proj", "attention.dense")
+_MLP_OUTPUTS = ("down_proj", "mlp.c_proj", "dense_4h_to_h", "fc2")
+
+
+@cache
+def tokenizer(template="<s> $A"):
+    """Byte-level BPE, trained on the project's own prompts."""
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<s>", "</s>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    core.train_from_iterator(interp.task("past-tense+swap").episode(queries=4).prompts, trainer)
+    core.post_processor = processors.TemplateProcessing(
+        template, special_tokens=[("<s>", 0), ("</s>", 1)]
+    )
+    return PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>")
+
+
+def transformer(name, **changes):
+    kind, options = {**TREE, **PLAIN}[name]
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, **{**_COMMON, **options, **changes})
+    return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def pair(name, **changes):
+    """A transformers model, and the same weights behind the engine."""
+    model = transformer(name, **changes)
+    return model, interp.load(model, tokenizer=tokenizer())
+
+
+def query_start(tokenizer, episode, prompt):
+    """The first token of the prompt that holds some of the query."""
+    return tokenizer(prompt).char_to_token(len(episode.context))
+
+
+@torch.no_grad()
+def reference(model, tokenizer, episode):
+    """{position: {site: [query, layer, d]}}, from PyTorch hooks on each whole prompt."""
+    blocks = next(m for m in model.modules() if isinstance(m, torch.nn.ModuleList))
+    seen, handles = {}, []
+
+    def watch(site, module, read_input=False):
+        def hook(_module, inputs, output):
+            value = inputs if read_input else output
+            value = value[0] if isinstance(value, tuple) else value
+            seen.setdefault(site, []).append(value.reshape(-1, value.shape[-1]).float().clone())
+
+        handles.append(module.register_forward_hook(hook))
+
+    def find(block, endings):
+        return next((m for name, m in block.named_modules() if name.endswith(endings)), None)
+
+    for block in blocks:
+        watch("attn_out", find(block, _ATTENTION_OUTPUTS))
+        watch("z", find(block, _ATTENTION_OUTPUTS), read_input=True)
+        watch("mlp_out", find(block, _MLP_OUTPUTS) or block.mlp)
+        watch("resid_post", block)
+    rows = {"last": {}, "mean": {}}
+    for prompt in episode.prompts:
+        seen.clear()
+        model(tokenizer(prompt, return_tensors="pt").input_ids.to(model.device))
+        start = query_start(tokenizer, episode, prompt)
+        for site, layers in seen.items():
+            rows["last"].setdefault(site, []).append(torch.stack(layers)[:, -1])
+            rows["mean"].setdefault(site, []).append(torch.stack(layers)[:, start:].mean(1))
+    for handle in handles:
+        handle.remove()
+    return {p: {site: torch.stack(v) for site, v in sites.items()} for p, sites in rows.items()}
+
+
+def relative_error(got, wanted):
+    """The largest error of any one query's vector in any one layer, relative to its norm."""
+    got, wanted = got.flatten(2).float(), wanted.flatten(2).float()
+    return ((got - wanted).norm(dim=-1) / wanted.norm(dim=-1)).max().item()
