@@ -1,0 +1,118 @@
+"""Measure probes on held-out samples, layer by layer, beside what could explain them away."""
+
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+from jaxtyping import Float, Real, Shaped
+from numpy.typing import ArrayLike
+
+from probes import inputs, metrics
+from probes.crossfit import cross_fit
+from probes.permutation import labellings, p_values
+from probes.probe import METHODS
+from probes.samples import Samples
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evaluation:
+    """Held-out results per layer, as read-only arrays. Every accuracy is balanced.
+
+    Attributes:
+        accuracy: Mean recall over classes, with all folds pooled.
+        accuracy_interval: Its 95% bootstrap interval, conditional on the fitted probes.
+        auc: Macro one-vs-rest AUC within folds; NaN if a class shares no fold with another.
+        auc_interval: Its 95% bootstrap interval, likewise conditional.
+        control_accuracy: Accuracy of the same kind of probe on one shuffle of the labels.
+        selectivity: `accuracy - control_accuracy`.
+        test_accuracy: Accuracy of the ridge probe that the permutation test uses.
+        p_value: Of `test_accuracy`, corrected by the maximum across layers.
+        chance: One over the number of classes.
+        classes: The distinct labels, sorted.
+        predictions: Held-out predicted labels; under transfer, those of the test set.
+    """
+
+    accuracy: Float[np.ndarray, " layer"]
+    accuracy_interval: Float[np.ndarray, "layer 2"]
+    auc: Float[np.ndarray, " layer"]
+    auc_interval: Float[np.ndarray, "layer 2"]
+    control_accuracy: Float[np.ndarray, " layer"]
+    selectivity: Float[np.ndarray, " layer"]
+    test_accuracy: Float[np.ndarray, " layer"]
+    p_value: Float[np.ndarray, " layer"]
+    chance: float
+    classes: tuple[inputs.Label, ...]
+    predictions: Shaped[np.ndarray, "sample layer"] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            if isinstance(value := getattr(self, item.name), np.ndarray):
+                object.__setattr__(self, item.name, inputs.read_only(value))
+
+
+def evaluate(
+    x: Real[np.ndarray, "sample layer feature"],
+    labels: ArrayLike,
+    *,
+    folds: ArrayLike,
+    contexts: ArrayLike | None = None,
+    method: str = "logistic",
+    permutations: int = 999,
+    seed: int = 0,
+    test_x: Real[np.ndarray, "test layer feature"] | None = None,
+    test_labels: ArrayLike | None = None,
+    test_folds: ArrayLike | None = None,
+    test_contexts: ArrayLike | None = None,
+) -> Evaluation:
+    """Hold out each fold once, and measure one probe per layer.
+
+    Labels are shuffled within `contexts` and intervals resample them; with one context or none,
+    labels are shuffled within folds and intervals resample samples. `permutations=0` skips the
+    test and the control, whose results are then NaN.
+
+    The `test_` arguments measure transfer: the probe trained without fold f of `x` is tested on
+    fold f of `test_x`.
+    """
+    inputs.choice(method, "method", METHODS)
+    inputs.whole_number(permutations, "permutations", 0)
+    inputs.whole_number(seed, "seed", 0)
+    train = test = Samples.checked(x, labels, folds, contexts)
+    train.check_trainable()
+    if any(given is not None for given in (test_x, test_labels, test_folds, test_contexts)):
+        if test_x is None or test_labels is None or test_folds is None:
+            raise ValueError("Transfer needs all of test_x, test_labels and test_folds.")
+        if train.contexts is not None and test_contexts is None:
+            raise ValueError("Transfer needs test_contexts when there are several contexts.")
+        test = Samples.checked(test_x, test_labels, test_folds, test_contexts, "test_")
+        train.check_transfers_to(test)
+
+    train_y = labellings(train, permutations, seed)
+    test_y = train_y if test is train else labellings(test, permutations, seed)
+    held_out = cross_fit(train, test, train_y, test_y, method)
+
+    weights = metrics.resamples(test.contexts, len(test.y), seed)
+    accuracy, accuracy_interval = metrics.with_interval(
+        metrics.mean_recall(test.y, held_out.guesses[0] == test.y[:, None], weights)
+    )
+    auc, auc_interval = metrics.with_interval(
+        metrics.within_fold_auc(test.y, held_out.scores, test.folds, weights)
+    )
+    control = test_accuracy = p_value = np.full_like(accuracy, np.nan)
+    if permutations:
+        correct = held_out.guesses[1] == test_y[:, 1:2]
+        control = metrics.mean_recall(test_y[:, 1], correct, weights[:, :1])[:, 0]
+        # Shares that add up to one can overshoot it in the last bit.
+        test_accuracy = held_out.statistics[:, 0, 0].round(12)
+        p_value = p_values(held_out.statistics)
+    return Evaluation(
+        accuracy=accuracy,
+        accuracy_interval=accuracy_interval,
+        auc=auc,
+        auc_interval=auc_interval,
+        control_accuracy=control,
+        selectivity=accuracy - control,
+        test_accuracy=test_accuracy,
+        p_value=p_value,
+        chance=1 / len(train.classes),
+        classes=train.classes,
+        predictions=np.array(train.classes)[held_out.guesses[0]],
+    )

@@ -1,0 +1,127 @@
+"""Fit probes, choosing their scaling and penalty from the training samples alone."""
+
+import numpy as np
+from jaxtyping import Float, Int, Real
+from numpy.typing import ArrayLike
+from sklearn.linear_model import LogisticRegression
+
+from probes import inputs
+from probes.folds import deal
+from probes.probe import METHODS, Probe
+from probes.ridge import class_targets, ridge_predictions
+from probes.scaling import Scaling
+
+# Ridge penalties per varying feature. The strongest comes first, so that it wins a tie.
+PENALTIES = (10.0, 1.0, 0.1, 0.01)
+DEFAULT_PENALTY = 1.0
+INNER_FOLDS = 5
+
+
+def fit(
+    x: Real[np.ndarray, "sample feature"],
+    labels: ArrayLike,
+    *,
+    method: str = "logistic",
+    groups: ArrayLike | None = None,
+) -> Probe:
+    """Fit a probe that weights every class equally.
+
+    "logistic" standardises the features and chooses its L2 penalty by cross-validation, which
+    keeps each of the `groups` whole. "mean-difference" takes the nearest class mean in the raw
+    space, and has nothing to choose.
+    """
+    inputs.choice(method, "method", METHODS)
+    x = inputs.features(x, "sample, feature")
+    classes, y = inputs.encode_labels(labels, len(x))
+    if groups is None:
+        inner = np.argsort(np.argsort(y, kind="stable")) % INNER_FOLDS
+    else:
+        inner = inputs.codes(groups, "groups", len(x))
+        if not inner.any():
+            raise ValueError("groups must hold at least two groups; leave it out if there is one.")
+    scaling = Scaling.of(x)
+    return fit_each(scaling.apply(x), scaling, y[:, None], classes, method, inner)[0]
+
+
+def fit_each(
+    z: Float[np.ndarray, "sample varying"],
+    scaling: Scaling,
+    y: Int[np.ndarray, "sample labelling"],
+    classes: tuple[inputs.Label, ...],
+    method: str,
+    groups: Int[np.ndarray, " sample"],
+) -> list[Probe]:
+    """Fit one probe to standardised features for each labelling, sharing the linear algebra."""
+    rows = 1 if len(classes) == 2 else len(classes)
+    scale = scaling.scale
+    if not scaling.varies.any():
+        fits = [(np.zeros((rows, 0)), np.zeros(rows))] * y.shape[1]
+    elif method == "logistic":
+        penalties = choose_penalties(z, y, len(classes), groups)
+        fits = [_logistic(z, *pair) for pair in zip(y.T, penalties, strict=True)]
+    else:
+        # One scale for all features keeps the direction equal to the raw difference of means.
+        spread = scale[scaling.varies]
+        common = np.sqrt(np.mean(spread**2))
+        scale = np.full_like(scale, common)
+        fits = [_nearest_mean(z * (spread / common), column, len(classes)) for column in y.T]
+    probes = []
+    for varying_weights, bias in fits:
+        weights = np.zeros((rows, len(scale)))
+        weights[:, scaling.varies] = varying_weights
+        probes.append(
+            Probe(
+                classes=classes,
+                method=method,
+                mean=scaling.mean,
+                scale=scale,
+                weights=weights,
+                bias=bias,
+            )
+        )
+    return probes
+
+
+def choose_penalties(
+    z: Float[np.ndarray, "sample varying"],
+    y: Int[np.ndarray, "sample labelling"],
+    n_classes: int,
+    groups: Int[np.ndarray, " sample"],
+) -> list[float]:
+    """For each labelling, the penalty under which ridge has the least cross-validated error.
+
+    Ridge is logistic regression's second-order expansion at zero weights, and has a closed form.
+    """
+    inner = deal(groups, INNER_FOLDS)
+    if not inner.any():
+        return [DEFAULT_PENALTY] * y.shape[1]
+    z = z.astype(np.float32)
+    targets = class_targets(y, n_classes)
+    targets /= targets.std(axis=0)
+    error = np.zeros((len(PENALTIES), y.shape[1]))
+    for fold in np.unique(inner):
+        held = inner == fold
+        predictions = ridge_predictions(z[~held], targets[~held], z[held], PENALTIES)
+        error += np.square(predictions - targets[held]).sum(axis=(1, 3), dtype=np.float64)
+    return [PENALTIES[best] for best in error.argmin(axis=0)]
+
+
+def _logistic(
+    z: Float[np.ndarray, "sample varying"], y: Int[np.ndarray, " sample"], penalty: float
+) -> tuple[Float[np.ndarray, "row varying"], Float[np.ndarray, " row"]]:
+    counts = np.bincount(y)
+    # C is set so that the loss's curvature at zero weights gives ridge's shrinkage.
+    curvature = 1 / 4 if len(counts) == 2 else 1 / len(counts)
+    model = LogisticRegression(C=1 / (curvature * penalty * z.shape[1]), max_iter=10_000)
+    model.fit(z, y, sample_weight=(counts.mean() / counts)[y])
+    return model.coef_, model.intercept_
+
+
+def _nearest_mean(
+    z: Float[np.ndarray, "sample varying"], y: Int[np.ndarray, " sample"], n_classes: int
+) -> tuple[Float[np.ndarray, "row varying"], Float[np.ndarray, " row"]]:
+    means = np.stack([z[y == index].mean(axis=0) for index in range(n_classes)])
+    bias = -np.square(means).sum(axis=1) / 2
+    if n_classes == 2:
+        return means[1:] - means[:1], bias[1:] - bias[:1]
+    return means - means.mean(axis=0), bias - bias.mean()

@@ -1,0 +1,112 @@
+"""Balanced accuracy and AUC of held-out predictions, with bootstrap intervals.
+
+A resample is a column of weights: how often it draws each sample. Column 0 is the data itself.
+"""
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from probes import inputs
+from probes.samples import several_contexts
+
+RESAMPLES = 2000
+
+Estimate = tuple[Float[np.ndarray, " layer"], Float[np.ndarray, "layer 2"]]
+
+
+def balanced_accuracy(
+    labels: ArrayLike,
+    predictions: Shaped[np.ndarray, "sample layer"],
+    contexts: ArrayLike | None = None,
+    *,
+    seed: int = 0,
+) -> Estimate:
+    """Balanced accuracy per layer and its 95% interval, exactly as `evaluate` computes them."""
+    inputs.whole_number(seed, "seed", 0)
+    predictions = np.asarray(predictions)
+    if predictions.ndim != 2 or predictions.size == 0:
+        raise ValueError(f"predictions must be [sample, layer], not of shape {predictions.shape}.")
+    classes, y = inputs.encode_labels(labels, len(predictions))
+    truth = np.array(classes)[y, None]
+    guesses = inputs.keys(predictions.ravel(), "predictions").reshape(predictions.shape)
+    if (guesses.dtype.kind == "U") != (truth.dtype.kind == "U"):
+        raise ValueError(f"predictions are {guesses.dtype}, but the classes are {classes}.")
+    weights = resamples(several_contexts(contexts, len(y)), len(y), seed)
+    return with_interval(mean_recall(y, guesses == truth, weights))
+
+
+def resamples(
+    contexts: Shaped[np.ndarray, " sample"] | None, length: int, seed: int
+) -> Float[np.ndarray, "sample resample"]:
+    """Draw whole contexts with replacement, or samples when there are no contexts."""
+    units = np.arange(length) if contexts is None else np.unique(contexts, return_inverse=True)[1]
+    n = units.max() + 1
+    draws = np.random.default_rng([seed, 2]).multinomial(n, np.full(n, 1 / n), size=RESAMPLES)
+    return np.column_stack([np.ones(n), draws.T])[units]
+
+
+def mean_recall(
+    y: Int[np.ndarray, " sample"],
+    correct: Bool[np.ndarray, "sample layer"],
+    weights: Float[np.ndarray, "sample resample"],
+) -> Float[np.ndarray, "layer resample"]:
+    """NaN for a resample that misses a class."""
+    members = [y == index for index in np.unique(y)]
+    with np.errstate(invalid="ignore"):
+        recalls = [correct[rows].T @ weights[rows] / weights[rows].sum(axis=0) for rows in members]
+    return np.mean(recalls, axis=0)
+
+
+def within_fold_auc(
+    y: Int[np.ndarray, " sample"],
+    scores: Float[np.ndarray, "sample layer row"],
+    folds: Int[np.ndarray, " sample"],
+    weights: Float[np.ndarray, "sample resample"],
+) -> Float[np.ndarray, "layer resample"]:
+    """Macro one-vs-rest AUC that ranks a sample only against others scored by the same probe."""
+    if scores.shape[2] == 1:
+        return _auc(y == 1, scores[..., 0], folds, weights)
+    aucs = []
+    for index in range(scores.shape[2]):
+        # Log odds rank as softmax probabilities do, but do not saturate into ties.
+        odds = scores[..., index] - logsumexp(np.delete(scores, index, axis=2), axis=2)
+        aucs.append(_auc(y == index, odds, folds, weights))
+    return np.mean(aucs, axis=0)
+
+
+def with_interval(values: Float[np.ndarray, "layer resample"]) -> Estimate:
+    """The estimate, and the central 95% of the resamples in which it is defined."""
+    defined = values[:, 1:][:, ~np.isnan(values[0, 1:])]
+    if not defined.size:
+        return values[:, 0], np.full((len(values), 2), np.nan)
+    return values[:, 0], np.quantile(defined, [0.025, 0.975], axis=1).T
+
+
+def _auc(
+    positive: Bool[np.ndarray, " sample"],
+    scores: Float[np.ndarray, "sample layer"],
+    folds: Int[np.ndarray, " sample"],
+    weights: Float[np.ndarray, "sample resample"],
+) -> Float[np.ndarray, "layer resample"]:
+    """Average the folds' AUCs, each weighted by positives × negatives / samples."""
+    wins = np.zeros((scores.shape[1], weights.shape[1]))
+    pairs = np.zeros(weights.shape[1])
+    for fold in np.unique(folds):
+        high, low = (folds == fold) & positive, (folds == fold) & ~positive
+        high_weights, low_weights = weights[high], weights[low]
+        n_high, n_low = high_weights.sum(axis=0), low_weights.sum(axis=0)
+        size = np.maximum(n_high + n_low, 1)
+        pairs += n_high * n_low / size
+        below = np.zeros((len(low_weights) + 1, weights.shape[1]))
+        for layer, column in enumerate(scores.T):
+            order = np.argsort(column[low])
+            ranked = column[low][order]
+            np.cumsum(low_weights[order], axis=0, out=below[1:])
+            # A tie is half a win: average the weight strictly below and that at or below.
+            beaten = below[ranked.searchsorted(column[high], "left")]
+            beaten += below[ranked.searchsorted(column[high], "right")]
+            wins[layer] += np.einsum("sr,sr->r", high_weights, beaten) / 2 / size
+    with np.errstate(invalid="ignore"):
+        return wins / pairs
