@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int, Real
 from numpy.typing import ArrayLike
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from probes import inputs
 from probes.folds import deal
@@ -12,8 +13,8 @@ from probes.ridge import class_targets, ridge_predictions
 from probes.scaling import Scaling
 
 # Ridge penalties per varying feature. The strongest comes first, so that it wins a tie.
-PENALTIES = (10.0, 1.0, 0.1, 0.01)
-DEFAULT_PENALTY = 1.0
+PENALTIES = (1.0, 0.1, 0.01, 0.001)
+DEFAULT_PENALTY = 0.1
 INNER_FOLDS = 5
 
 
@@ -40,7 +41,9 @@ def fit(
         if not inner.any():
             raise ValueError("groups must hold at least two groups; leave it out if there is one.")
     scaling = Scaling.of(x)
-    return fit_each(scaling.apply(x), scaling, y[:, None], classes, method, inner)[0]
+    # NumPy and SciPy each bring a BLAS, and the solver makes their idle threads fight for cores.
+    with threadpool_limits(limits=1, user_api="blas"):
+        return fit_each(scaling.apply(x), scaling, y[:, None], classes, method, inner)[0]
 
 
 def fit_each(
@@ -88,9 +91,11 @@ def choose_penalties(
     n_classes: int,
     groups: Int[np.ndarray, " sample"],
 ) -> list[float]:
-    """For each labelling, the penalty under which ridge has the least cross-validated error.
+    """For each labelling, the penalty whose cross-validated ridge scores correlate best with it.
 
     Ridge is logistic regression's second-order expansion at zero weights, and has a closed form.
+    Squared error would not do: for a weak signal in directions of low variance, it prefers scores
+    shrunk to nothing over noisy ones that classify well.
     """
     inner = deal(groups, INNER_FOLDS)
     if not inner.any():
@@ -98,12 +103,18 @@ def choose_penalties(
     z = z.astype(np.float32)
     targets = class_targets(y, n_classes)
     targets /= targets.std(axis=0)
-    error = np.zeros((len(PENALTIES), y.shape[1]))
+    scores = np.empty((len(PENALTIES), *targets.shape))
     for fold in np.unique(inner):
         held = inner == fold
-        predictions = ridge_predictions(z[~held], targets[~held], z[held], PENALTIES)
-        error += np.square(predictions - targets[held]).sum(axis=(1, 3), dtype=np.float64)
-    return [PENALTIES[best] for best in error.argmin(axis=0)]
+        # Without the intercept, which runs against the held-out fold's own class shares.
+        centred = targets[~held] - targets[~held].mean(axis=0)
+        scores[:, held] = ridge_predictions(z[~held], centred, z[held], PENALTIES)
+    scores -= scores.mean(axis=1, keepdims=True)
+    spread = np.maximum(scores.std(axis=1), np.finfo(np.float32).eps)
+    correlation = ((scores * targets).mean(axis=1) / spread).mean(axis=2)
+    # Within two standard errors of zero the ranking is noise, and weak penalties are slow to fit.
+    correlation[correlation < 2 / np.sqrt(len(z))] = 0
+    return [PENALTIES[best] for best in correlation.argmax(axis=0)]
 
 
 def _logistic(

@@ -9,7 +9,7 @@ from probes.ridge import ridge_predictions
 from probes.samples import Samples
 
 # Per varying feature. It is fixed, so the statistic is the same function of every labelling.
-TEST_PENALTY = 1.0
+TEST_PENALTY = 0.1
 
 
 def labellings(samples: Samples, permutations: int, seed: int) -> Int[np.ndarray, "sample n"]:

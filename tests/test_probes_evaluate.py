@@ -97,7 +97,7 @@ def test_p_value_matches_refitting_every_shuffle(width: int) -> None:
     x[:, 1, :2] += 0.3 * y[:, None]
     shuffles = labellings(Samples.checked(x, y, FOLDS, CONTEXTS), 9, 0)
     assert (shuffles.reshape(20, 12, 10).sum(axis=1) == 4).all()
-    model, split = make_pipeline(StandardScaler(), Ridge(width)), PredefinedSplit(FOLDS)
+    model, split = make_pipeline(StandardScaler(), Ridge(0.1 * width)), PredefinedSplit(FOLDS)
     accuracies = np.empty((2, 10))
     for layer in range(2):
         guesses = cross_val_predict(model, x[:, layer], shuffles, cv=split) > 1 / 3

@@ -50,11 +50,18 @@ def test_logistic_matches_a_pipeline(n_classes: int) -> None:
 def test_penalty_matches_grouped_cross_validation(signal: float) -> None:
     y, groups = np.arange(100) % 2, np.arange(100) // 20
     z = np.random.default_rng(0).normal(size=(100, 30)) + signal * y[:, None]
-    errors = [
-        np.square(cross_val_predict(Ridge(30 * p), z, y, groups=groups, cv=LeaveOneGroupOut()) - y)
-        for p in PENALTIES
-    ]
-    assert choose_penalties(z, y[:, None], 2, groups) == [PENALTIES[np.sum(errors, 1).argmin()]]
+    split = LeaveOneGroupOut()
+    scores = [cross_val_predict(Ridge(30 * p), z, y, groups=groups, cv=split) for p in PENALTIES]
+    correlations = np.corrcoef(y, scores)[0, 1:]
+    best = correlations.argmax() if correlations.max() > 0.2 else 0
+    assert choose_penalties(z, y[:, None], 2, groups) == [PENALTIES[best]]
+
+
+def test_a_signal_under_large_shared_variance_is_not_regularised_away() -> None:
+    rng, y = np.random.default_rng(0), np.arange(1200) % 2
+    x = rng.normal(size=(1200, 150)) @ (rng.normal(size=(150, 150)) / np.arange(1, 151)[:, None])
+    x += 0.03 * y[:, None] * rng.normal(size=150)
+    assert np.mean(fit(x[:200], y[:200]).predict(x[200:]) == y[200:]) > 0.65
 
 
 @pytest.mark.parametrize(("width", "targets"), [(5, 2), (5, 30), (80, 2), (80, 30)])
