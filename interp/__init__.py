@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from interp.dataset.episode import Episode
     from interp.dataset.tasks import task
     from interp.errors import InterpError
+    from interp.experiments.attention import attention
     from interp.experiments.layer_sim import layer_sim
+    from interp.experiments.probe import probe
     from interp.model.hooked import HookedModel
     from interp.model.loading import load
     from interp.result import Result, open_run
@@ -21,9 +23,11 @@ __all__ = [
     "HookedModel",
     "InterpError",
     "Result",
+    "attention",
     "layer_sim",
     "load",
     "open_run",
+    "probe",
     "task",
 ]
 
@@ -32,9 +36,11 @@ _HOMES = {
     "HookedModel": "model.hooked",
     "InterpError": "errors",
     "Result": "result",
+    "attention": "experiments.attention",
     "layer_sim": "experiments.layer_sim",
     "load": "model.loading",
     "open_run": "result",
+    "probe": "experiments.probe",
     "task": "dataset.tasks",
 }
 

@@ -90,3 +90,12 @@ def test_many_queries_are_sampled_and_the_report_says_so(model):
     assert result.arrays["similarity"].shape == (1, 600, 600)
     assert result.figures()["similarity"].data[0].z.shape == (500, 500)
     assert "Only 500 evenly spaced queries of the 600" in result._repr_html_()
+
+
+def test_the_prompt_is_shaded_by_the_chosen_layer(model, show, tmp_path):
+    result = interp.attention(model, queries=2, contexts=1, out=tmp_path / "run")
+    page = show(tmp_path / "run")
+    page.locator("#shade").fill("1")
+    weights = page.locator("[data-weights]").evaluate_all("all => all.map(s => Number(s.title))")
+    wanted = result.arrays["token_attention"][0, 1].mean(axis=0)[1:]  # BOS has no text.
+    assert weights == pytest.approx(wanted, rel=0.01)

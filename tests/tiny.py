@@ -59,8 +59,8 @@ PLAIN = {
     "olmo": ("olmo", _GQA),
 }
 
-_ATTENTION_OUTPUTS = ("o_proj", "out_proj", "attn.c_proj", "attention.dense")
-_MLP_OUTPUTS = ("down_proj", "mlp.c_proj", "dense_4h_to_h", "fc2")
+ATTENTION_OUTPUTS = ("o_proj", "out_proj", "attn.c_proj", "attention.dense")
+MLP_OUTPUTS = ("down_proj", "mlp.c_proj", "dense_4h_to_h", "fc2")
 
 
 @cache
@@ -117,9 +117,9 @@ def reference(model, tokenizer, episode):
         return next((m for name, m in block.named_modules() if name.endswith(endings)), None)
 
     for block in blocks:
-        watch("attn_out", find(block, _ATTENTION_OUTPUTS))
-        watch("z", find(block, _ATTENTION_OUTPUTS), read_input=True)
-        watch("mlp_out", find(block, _MLP_OUTPUTS) or block.mlp)
+        watch("attn_out", find(block, ATTENTION_OUTPUTS))
+        watch("z", find(block, ATTENTION_OUTPUTS), read_input=True)
+        watch("mlp_out", find(block, MLP_OUTPUTS) or block.mlp)
         watch("resid_post", block)
     rows = {"last": {}, "mean": {}}
     for prompt in episode.prompts:

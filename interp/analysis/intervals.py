@@ -16,7 +16,7 @@ def over_contexts(table: pd.DataFrame, by: Sequence[str], values: Sequence[str])
     """
     groups = table.groupby(list(by), sort=False)
     count = groups.size()
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for value in values:
         mean = groups[value].mean(skipna=False)
         half = stats.t.ppf(0.975, count - 1) * groups[value].std(skipna=False) / np.sqrt(count)

@@ -16,7 +16,12 @@ import interp
 from interp.cli import terminal
 from interp.cli.flags import flags
 from interp.errors import InterpError
-from interp.settings.experiments import InsideSettings, LayerSimSettings
+from interp.settings.experiments import (
+    AttentionSettings,
+    InsideSettings,
+    LayerSimSettings,
+    ProbeSettings,
+)
 from interp.settings.prompts import PromptSettings
 
 if TYPE_CHECKING:
@@ -85,6 +90,8 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
 
 
 _add_experiment("layer-sim", LayerSimSettings, "Compare the queries' activations in every layer.")
+_add_experiment("attention", AttentionSettings, "Measure which examples the queries attend to.")
+_add_experiment("probe", ProbeSettings, "Train linear probes for the query's kind, with controls.")
 
 
 @cli.command()

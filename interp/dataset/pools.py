@@ -6,7 +6,7 @@ depend on k, and a context with few examples is part of the context with more.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, combinations, islice, zip_longest
@@ -36,26 +36,31 @@ class Item:
     """None for an item of the context pool."""
 
 
+Filter = Callable[[Item], bool] | None
+
+
 class Pools(ABC):
     """A task's items, split for one seed into a context pool and folds of queries."""
 
     def __init__(self, task: Definition, seed: int) -> None:
         self.task, self.seed = task, seed
 
-    def examples(self, kind: str, count: int, context: int) -> list[Item]:
+    def examples(self, kind: str, count: int, context: int, keep: Filter = None) -> list[Item]:
         """The first `count` examples of a kind for one context."""
-        stream = self._example_stream(kind, context)
+        stream = filter(keep, self._example_stream(kind, context))
         return self._take(stream, count, f"{kind} examples")
 
     def queries(
-        self, kind: str, count: int, context: int, folds: Sequence[int] = range(FOLDS)
+        self, kind: str, count: int, context: int, fold: int | None = None, keep: Filter = None
     ) -> list[Item]:
-        """The first `count` queries of a kind for one context, from each fold in turn."""
-        order = chance.shuffled(folds, self.seed, "folds", kind, context)
-        streams = [self._query_stream(kind, context, fold) for fold in order]
-        where = "" if len(folds) == FOLDS else " in one fold"
+        """The first `count` queries of a kind for one context, from `fold` or from each in turn."""
+        every = chance.shuffled(range(FOLDS), self.seed, "folds", kind, context)
+        streams = [
+            filter(keep, self._query_stream(kind, context, each))
+            for each in (every if fold is None else [fold])
+        ]
         in_turn = filter(None, chain.from_iterable(zip_longest(*streams)))
-        return self._take(in_turn, count, f"{kind} queries{where}")
+        return self._take(in_turn, count, f"{kind} queries{'' if fold is None else ' in a fold'}")
 
     @abstractmethod
     def _example_stream(self, kind: str, context: int) -> Iterator[Item]: ...

@@ -5,16 +5,19 @@ from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import slots_in
 from interp.dataset.pools import Item, split
+from interp.dataset.symbols import chosen_operators
 from interp.dataset.writing import Case, write_episode
 from interp.settings.prompts import EpisodeSettings
 
 
-def sample_episode(task: Definition, settings: EpisodeSettings, context: int = 0) -> Episode:
-    """The episode with the number `context` among those of the seed."""
-    pools = split(task, settings.seed)
+def sample_episode(
+    task: Definition, settings: EpisodeSettings, context: int = 0, fold: int | None = None
+) -> Episode:
+    """The seed's episode number `context`, with queries from one fold or from all."""
+    pools, operators = split(task, settings.seed), chosen_operators(task, settings.operators)
 
     def case(kind: str, item: Item) -> Case:
-        return Case(kind, item, task.operators, slots_in(item.expression))
+        return Case(kind, item, operators, slots_in(item.expression))
 
     # Each example has a fixed rank, so adding examples never reorders the ones already there.
     ranked = {
@@ -27,7 +30,7 @@ def sample_episode(task: Definition, settings: EpisodeSettings, context: int = 0
     queries = [
         case(kind, item)
         for kind, count in _query_counts(task, settings.queries).items()
-        for item in pools.queries(kind, count, context)
+        for item in pools.queries(kind, count, context, fold)
     ]
     return write_episode([ranked[rank] for rank in sorted(ranked)], queries)
 

@@ -10,6 +10,7 @@ import torch
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
 from interp.model.architectures import Architecture
+from interp.model.attention import Attention, AttentionReader
 from interp.model.capture import Activations, Capture
 from interp.model.layouts import Reader, device_of, run_plain, run_tree
 from interp.model.tokens import Tokens, tokenise
@@ -24,7 +25,7 @@ class HookedModel:
         self, name: str, revision: str | None, config: Any, tokenizer: Any, build: Callable[[], Any]
     ) -> None:
         self.name, self.revision, self.tokenizer = name, revision, tokenizer
-        self._architecture = Architecture.of(config)
+        self._config, self._architecture = config, Architecture.of(config)
         self._build = build
         self._built_in_hooks: set[int] | None = None
 
@@ -82,6 +83,19 @@ class HookedModel:
         reader = Capture(self.bridge, tokens, sites, layers, position)
         self._run(tokens, layers[-1] + 1, reader, layout)
         return Activations(reader.tensors(), layers, layout)
+
+    def _attention(
+        self,
+        tokens: Tokens,
+        kinds: list[str],
+        layers: list[int],
+        position: str,
+        weight_by: str | None,
+        layout: str,
+    ) -> Attention:
+        reader = AttentionReader(self.bridge, tokens, kinds, layers, position, weight_by)
+        self._run(tokens, self.n_layers, reader, layout)
+        return reader.result()
 
     def _tokenise(self, episode: Episode) -> Tokens:
         tokens = tokenise(self.tokenizer, episode)

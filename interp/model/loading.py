@@ -64,6 +64,21 @@ def prepare(model: Any, settings: LoadSettings, tokenizer: Any = None) -> Hooked
     )
 
 
+def untrained(model: HookedModel, seed: int) -> HookedModel:
+    """The same architecture and tokenizer, with the random weights that training starts from."""
+
+    def build() -> Any:
+        # Drawn on the CPU, so that a seed gives the same weights whatever the device.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            fresh = AutoModelForCausalLM.from_config(
+                copy.deepcopy(model._config), dtype=model.dtype
+            )
+        return _bridge(model.name, fresh.to(model.device))
+
+    return HookedModel(model.name, None, model._config, model.tokenizer, build)
+
+
 def pick_device(choice: str) -> torch.device:
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if choice == "auto":

@@ -47,11 +47,7 @@ def draw(run: RunData) -> Report:
             "The gap is the mean similarity within kinds minus the mean between kinds; at zero, "
             "the kinds look alike. Kinds also differ in their operators and lengths, so a gap "
             "alone does not show that the model recognises composition. "
-            + (
-                f"Bands are 95% intervals over {len(run.episodes)} contexts."
-                if several
-                else "One context gives no interval: set contexts to 5 or more for one."
-            ),
+            + style.interval_note(len(run.episodes)),
         ),
         prompt_section(run.episodes[0]),
     ]
@@ -104,7 +100,7 @@ def _heat_maps(run: RunData, shown: list[int], start: int) -> go.Figure:
     figure = make_subplots(
         cols=2, horizontal_spacing=0.14, subplot_titles=["Raw cosine", "Centred cosine"]
     )
-    scales = [
+    scales: list[dict[str, object]] = [
         {"colorscale": "Viridis"},
         {"colorscale": "RdBu", "reversescale": True, "zmin": -1, "zmax": 1},
     ]

@@ -25,3 +25,18 @@ if (window.frameElement) {
     window.frameElement.style.height = `${document.documentElement.offsetHeight + 4}px`;
   }).observe(document.body);
 }
+
+// A prompt that is shaded by attention, in the layer that its slider picks.
+const slider = document.getElementById("shade");
+function shade() {
+  const weight = (span) => Number(span.dataset.weights.split(" ")[slider.value]);
+  const tokens = Array.from(document.querySelectorAll(".token"));
+  const most = Math.max(1e-12, ...tokens.map(weight));
+  for (const span of tokens) span.style.background = `rgba(230, 159, 0, ${weight(span) / most})`;
+  for (const span of document.querySelectorAll("[data-weights]")) span.title = weight(span);
+  slider.nextElementSibling.value = slider.dataset.layers.split(" ")[slider.value];
+}
+if (slider) {
+  slider.addEventListener("input", shade);
+  shade();
+}

@@ -1,11 +1,11 @@
 """Which report belongs to which command."""
 
 from interp.errors import InterpError
-from interp.report import layer_sim
+from interp.report import attention, layer_sim, probe
 from interp.report.parts import Report
 from interp.runs.data import RunData
 
-_REPORTS = {"layer-sim": layer_sim.draw}
+_REPORTS = {"layer-sim": layer_sim.draw, "attention": attention.draw, "probe": probe.draw}
 
 
 def draw(run: RunData) -> Report:

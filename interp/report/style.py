@@ -15,7 +15,7 @@ ORANGE, BLUE, GREEN, PINK, SKY, RED = (
     *("#CC79A7", "#56B4E9", "#D55E00"),
 )
 INK, GREY = "#222222", "#888888"
-_KINDS = {"composite": RED, "simple1": BLUE, "simple2": GREEN, "simple3": PINK}
+_KINDS = {"composite": RED, "simple1": BLUE, "simple2": GREEN, "query": ORANGE, "learned sink": INK}
 
 _AXIS = {"gridcolor": "#eeeeee", "zerolinecolor": "#bbbbbb", "automargin": True}
 _TEMPLATE = go.layout.Template(
@@ -103,3 +103,45 @@ def add_layer_slider(
 def spaced(count: int, most: int) -> list[int]:
     """At most `most` evenly spaced indexes below `count`, the first and the last among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def estimate(row: pd.Series, value: str, form: str = ".2f") -> str:
+    """A value in a sentence, with its interval if it has one."""
+    low, high = row[f"{value}_low"], row[f"{value}_high"]
+    return f"{row[value]:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+
+
+def interval_note(contexts: int) -> str:
+    if contexts > 1:
+        return f"Intervals are 95%, over {contexts} contexts."
+    return "One context gives no interval: set contexts to 5 or more for one."
+
+
+def head_map(
+    rows: pd.DataFrame, value: str, middle: float, marked: pd.Series | None = None
+) -> go.Figure:
+    """`value` by layer and head, white at `middle`, with a dot on the `marked` rows."""
+    grid = rows.pivot(index="head", columns="layer", values=value)
+    figure = go.Figure(
+        go.Heatmap(
+            z=grid.to_numpy().tolist(),
+            x=[str(layer) for layer in grid.columns],
+            y=grid.index.tolist(),
+            colorscale="RdBu",
+            reversescale=True,
+            zmid=middle,
+            colorbar={"title": value, "thickness": 12},
+            hovertemplate="layer %{x}, head %{y}: %{z:.3f}<extra></extra>",
+        )
+    )
+    if marked is not None:
+        figure.add_scatter(
+            x=rows.loc[marked, "layer"].astype(str).tolist(),
+            y=rows.loc[marked, "head"].tolist(),
+            mode="markers",
+            marker={"color": INK, "size": 5, "line": {"color": "white", "width": 1}},
+            hoverinfo="skip",
+        )
+    figure.update_xaxes(title_text="layer", type="category", range=[-0.5, grid.shape[1] - 0.5])
+    figure.update_yaxes(title_text="head", range=[-0.5, len(grid) - 0.5], zeroline=False)
+    return styled(figure.update_yaxes(dtick=1 + len(grid) // 20), 360)

@@ -1,10 +1,11 @@
 """Each experiment's options."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text
 from interp.settings.model import EngineSettings, ModelChoice, Position, Site
@@ -38,9 +39,55 @@ class InsideSettings(OutputSettings, EngineSettings, ReadSettings, PromptSetting
     """What every look inside a model takes. Pydantic lists the last base's fields first."""
 
 
+def _queries(default: int, least: int) -> Any:
+    return Field(default, ge=least, description=PromptSettings.model_fields["queries"].description)
+
+
+def _contexts(default: int) -> Any:
+    return Field(default, ge=1, description=PromptSettings.model_fields["contexts"].description)
+
+
 class LayerSimSettings(InsideSettings):
-    queries: int = Field(
-        100,
-        ge=4,
-        description="Composite queries per context. As many simple ones are added.",
+    queries: int = _queries(100, least=4)
+
+
+class AttentionSettings(InsideSettings):
+    queries: int = _queries(20, least=2)
+    contexts: int = _contexts(10)
+    site: Literal["attn_out", "z"] = Field(
+        "attn_out", description="With norm_weighted: take the norm after W_O, or before it."
     )
+    norm_weighted: bool = Field(
+        False, description="Weight attention by the norm of what each token contributes."
+    )
+
+    @model_validator(mode="after")
+    def _can_be_measured(self) -> Self:
+        if self.k == self.kc == 0:
+            raise InterpError("There are no examples to attend to: k and kc are both 0.")
+        if self.site != "attn_out" and not self.norm_weighted:
+            raise InterpError("The site changes attention only together with norm_weighted.")
+        return self
+
+
+class ProbeSettings(InsideSettings):
+    queries: int = _queries(8, least=2)
+    contexts: int = _contexts(40)
+    site: Site = Field("resid_post", description="What to read in each layer.")
+    design: Literal["both", "plain", "matched"] = Field(
+        "both",
+        description="plain is the paper's prompts; in matched, only the context tells the kind.",
+    )
+    target: Literal["composite", "kind"] = Field(
+        "composite", description="Composite against simple, or the three kinds."
+    )
+    method: Literal["logistic", "mean-difference"] = Field("logistic", description="The probe.")
+    baseline: Literal["none", "random-weights"] = Field(
+        "none", description="random-weights adds an untrained copy of the model."
+    )
+    per_head: bool = Field(False, description="Also probe each head's z alone.")
+    transfer_task: str | None = Field(None, description="Also test the probes on this task.")
+    transfer_operators: str | None = Field(
+        None, description="Also test the probes with these operator symbols."
+    )
+    permutations: int = Field(999, ge=99, description="Shuffles of the labels for the p-values.")

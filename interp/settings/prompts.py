@@ -14,6 +14,9 @@ class EpisodeSettings(Settings):
         100, ge=1, description="Composite queries per context. As many simple ones are added."
     )
     seed: int = Field(0, ge=0, description="Decides the words, the examples and their order.")
+    operators: str | None = Field(
+        None, description="Other operator symbols, one per skill, such as '+,[ ]'."
+    )
 
 
 class TaskChoice(Settings):

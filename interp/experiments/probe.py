@@ -1,0 +1,135 @@
+"""`probe`: whether a linear probe can read a query's kind, beside what could explain that away."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import probes
+from interp.analysis import probing
+from interp.analysis.probing import Samples
+from interp.dataset.designs import probe_designs
+from interp.errors import InterpError
+from interp.experiments.setup import Setup
+from interp.model.hooked import HookedModel
+from interp.model.loading import untrained
+from interp.progress import progress
+from interp.result import Result
+from interp.settings.base import takes
+from interp.settings.experiments import ProbeSettings
+from interp.settings.model import DEFAULT_MODEL
+
+
+@takes(ProbeSettings)
+def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Train a linear probe per layer to tell composite queries from simple ones.
+
+    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    """
+    settings = ProbeSettings.of(**options)
+    designs = probe_designs(settings)
+    contexts = pd.DataFrame(
+        [key for key, episodes in designs.episodes.items() for _ in episodes],
+        columns=["design", "role"],
+    ).reset_index(names="context_id")
+    setup = Setup(model, settings, [each for group in designs.episodes.values() for each in group])
+    if designs.left_out:
+        setup.warn(f"The matched design is left out: {designs.left_out}.")
+    random = untrained(setup.model, settings.seed) if settings.baseline != "none" else None
+
+    summaries, heads, arrays = [], [], {}
+    for design, rows in contexts.groupby("design", sort=False):
+        numbers = {role: ids.tolist() for role, ids in rows.groupby("role")["context_id"]}
+        study = _Study(setup, settings, design, numbers)
+        summaries += study.layers(random)
+        heads += [study.heads()] if settings.per_head else []
+        arrays[f"pca_{design}"] = probing.principal_components(study.main[settings.site])
+    tables = {"summary": pd.concat(summaries, ignore_index=True), "designs": contexts}
+    if heads:
+        tables["heads"] = pd.concat(heads, ignore_index=True)
+    return setup.finish("probe", tables, arrays)
+
+
+class _Study:
+    """One design's activations, and the probes on them."""
+
+    def __init__(
+        self, setup: Setup, settings: ProbeSettings, design: str, numbers: dict[str, list[int]]
+    ) -> None:
+        self.setup, self.settings, self.design, self.numbers = setup, settings, design, numbers
+        self.main = self._capture(setup.model, "main", *(["z"] if settings.per_head else []))
+
+    def layers(self, random: HookedModel | None) -> Iterator[pd.DataFrame]:
+        """The rows of each curve."""
+        target, site, setup = self.settings.target, self.settings.site, self.setup
+        main, own = self.main[site], self.numbers["main"]
+        questions = [target, *(["skill1", "skill2", "xor"] if self.design == "matched" else [])]
+        found = {}
+        for question in progress(questions, label=f"Probes, {self.design}", unit="probe"):
+            found[question] = self._evaluate(main, question)
+            yield self._rows(question, "model", probing.scores(found[question]))
+        if self.design == "matched":
+            both = probing.both_skills(main, found["skill1"], found["skill2"], self.settings.seed)
+            yield self._rows("and", "model", both)
+
+        counts = probing.token_counts(
+            [setup.episodes[n] for n in own], [setup.tokens[n] for n in own]
+        )
+        once = probing.scores(self._evaluate(counts, target))
+        yield self._rows(target, "token counts", once.iloc[[0] * len(setup.layers)])
+        if random is not None:
+            noise = self._capture(random, "main")[site]
+            for question in (each for each in questions if each in (target, "xor")):
+                scores = probing.scores(self._evaluate(noise, question))
+                yield self._rows(question, "random weights", scores)
+        if "transfer" in self.numbers:
+            other = self._capture(setup.model, "transfer")[site]
+            yield self._rows(
+                target, "transfer", probing.scores(self._evaluate(main, target, other))
+            )
+
+    def heads(self) -> pd.DataFrame:
+        """A probe on each head's `z`, with p-values corrected over all heads of all layers."""
+        z, count = self.main["z"], self.setup.model.bridge.cfg.n_heads
+        apart = z.x.reshape(len(z.x), len(self.setup.layers) * count, -1)
+        each = Samples(apart, z.kinds, z.folds, z.contexts)
+        scores = probing.scores(self._evaluate(each, self.settings.target))
+        places = pd.MultiIndex.from_product(
+            [[self.design], self.setup.layers, range(count)], names=["design", "layer", "head"]
+        )
+        return scores.set_index(places).reset_index()
+
+    def _capture(self, model: HookedModel, role: str, *more: str) -> dict[str, Samples]:
+        setup, numbers = self.setup, self.numbers[role]
+        sites = list(dict.fromkeys([self.settings.site, *more]))
+        parts: dict[str, list[np.ndarray]] = {site: [] for site in sites}
+        for number in progress(numbers, label=f"Contexts, {self.design}", unit="context"):
+            found = model._capture(
+                setup.tokens[number], sites, setup.layers, self.settings.position, setup.layout
+            )
+            for site in sites:
+                parts[site].append(found[site].flatten(2).float().cpu().numpy())
+        episodes = [setup.episodes[number] for number in numbers]
+        return {site: Samples.of(episodes, np.concatenate(parts[site])).centred() for site in sites}
+
+    def _evaluate(
+        self, samples: Samples, question: str, other: Samples | None = None
+    ) -> probes.Evaluation:
+        arguments: dict[str, Any] = samples.asked(question)
+        if other is not None:
+            arguments |= {f"test_{name}": value for name, value in other.asked(question).items()}
+        try:
+            return probes.evaluate(
+                **arguments,
+                method=self.settings.method,
+                permutations=self.settings.permutations,
+                seed=self.settings.seed,
+            )
+        except ValueError as error:
+            raise InterpError(f"Cannot fit probes to so few queries. {error}") from error
+
+    def _rows(self, question: str, features: str, scores: pd.DataFrame) -> pd.DataFrame:
+        names = {"design": self.design, "probe": question, "features": features}
+        labels = pd.DataFrame({**names, "layer": self.setup.layers})
+        return labels.join(scores.reset_index(drop=True))
