@@ -5,15 +5,12 @@ python benchmarks/capture.py --device cuda --model random-mistral-7b
 """
 
 import copy
-import platform
-import statistics
-import time
 from collections.abc import Callable
-from typing import Any
 
 import click
 import torch
 from jaxtyping import Float
+from timing import Route, race
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 from transformers import (
@@ -104,14 +101,6 @@ def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
     return multiply
 
 
-def timed(route: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = route()
-    if device.type != "cpu":
-        torch.accelerator.synchronize()
-    return time.perf_counter() - start, result
-
-
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", "name", default=DEFAULT_MODEL, help=f"Or {RANDOM_MISTRAL}.")
 @click.option("--device", default="auto")
@@ -141,34 +130,23 @@ def main(
     total = len(episode.queries)
     picked = list(range(0, total, max(1, total // sample)))
     prompts = [episode.prompts[index] for index in picked]
-    routes: dict[str, tuple[Callable[[], Any], float]] = {
+    routes: dict[str, Route] = {
         "capture": (lambda: model.capture(episode)["attn_out"], 1),
         "(a) run_with_cache per prompt": (lambda: per_prompt(model, prompts), total / len(picked)),
         "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
         "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
     }
     per_prompt(model, prompts[:1])  # Warms up the kernels.
-    seconds: dict[str, list[float]] = {label: [] for label in routes}
-    results = {}
-    for _ in range(repeats):  # In turn, so that a busy moment slows every route alike.
-        for label, (route, scale) in routes.items():
-            elapsed, results[label] = timed(route, model.device)
-            seconds[label].append(elapsed * scale)
-
-    cuda = model.device.type == "cuda"
-    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
-    print(
-        f"{name}, {model.dtype}, {torch.cuda.get_device_name() if cuda else model.device} ({cpu})"
-    )
+    seconds, results = race(routes, model, repeats)
     print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")
     print(f"{'route':32}{'seconds':>9}{'/ capture':>11}{'differs by':>12}")
-    ours, base = results["capture"].float(), statistics.median(seconds["capture"])
+    ours, base = results["capture"].float(), seconds["capture"]
     for label, theirs in results.items():
         error = ""
         if theirs is not None and label != "capture":
             same = ours if len(theirs) == total else ours[picked]
             error = f"{((same - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max():.1e}"
-        median = statistics.median(seconds[label])
+        median = seconds[label]
         print(f"{label:32}{median:9.2f}{median / base:11.2f}{error:>12}")
 
 

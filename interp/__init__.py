@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from interp.experiments.attention import attention
     from interp.experiments.layer_sim import layer_sim
     from interp.experiments.probe import probe
+    from interp.experiments.sweep import sweep
     from interp.model.hooked import HookedModel
     from interp.model.loading import load
     from interp.result import Result, open_run
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "open_run",
     "probe",
+    "sweep",
     "task",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "load": "model.loading",
     "open_run": "result",
     "probe": "experiments.probe",
+    "sweep": "experiments.sweep",
     "task": "dataset.tasks",
 }
 

@@ -1,16 +1,23 @@
 """The benchmark's routes must compute the same thing. Their speed is not tested."""
 
-import runpy
-from pathlib import Path
-
+import capture
+import scoring
 import tiny
 import torch
-
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "capture.py"))
 
 
 @torch.no_grad()
 def test_the_routes_agree(model, episode):
     ours = model.capture(episode)["attn_out"]
-    assert tiny.relative_error(ours, BENCHMARK["per_prompt"](model, episode.prompts)) < 1e-4
-    assert tiny.relative_error(ours, BENCHMARK["copied_cache"](model, episode, batch=3)) < 1e-4
+    assert tiny.relative_error(ours, capture.per_prompt(model, episode.prompts)) < 1e-4
+    assert tiny.relative_error(ours, capture.copied_cache(model, episode, batch=3)) < 1e-4
+
+
+def test_batched_generate_is_given_the_same_job(model, episode):
+    replies = model._replies(episode, model._tokenise(episode), every_candidate=True)
+    limit = min(reply.limit for reply in replies)
+    reference = scoring.Generator(tiny.transformer("llama-gqa"), tiny.tokenizer(), limit)
+    alone = reference.outputs(episode.prompts, batch=1)
+    assert reference.outputs(episode.prompts, batch=3) == alone
+    ours = model.score(episode)["output"]
+    assert all(a == b for a, b, r in zip(ours, alone, replies, strict=True) if r.limit == limit)

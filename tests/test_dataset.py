@@ -63,7 +63,7 @@ def examples(episode):
 
 
 def test_all_ten_tasks_exist():
-    assert task_names() == sorted(EXAMPLES)
+    assert task_names() == sorted([*EXAMPLES, "past-tense+capitalization+swap"])
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

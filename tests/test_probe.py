@@ -12,6 +12,7 @@ import interp
 from interp.dataset.designs import probe_designs
 from interp.dataset.files import word_list
 from interp.dataset.tasks import task_names
+from interp.experiments.setup import Setup
 from interp.report.verdicts import curve, verdicts
 from interp.settings.experiments import ProbeSettings
 
@@ -24,7 +25,9 @@ def episodes(design, role="main", **options):
     return probe_designs(ProbeSettings.of(design=design, **options)).episodes[design, role]
 
 
-@pytest.mark.parametrize("task", sorted(set(task_names()) - set(WITHOUT_OPERATORS)))
+@pytest.mark.parametrize(
+    "task", [t for t in task_names() if t.count("+") == 1 and t not in WITHOUT_OPERATORS]
+)
 def test_each_query_string_falls_in_each_cell_equally_often(task):
     cells = defaultdict(Counter)
     for episode in episodes("matched", task=task):
@@ -100,7 +103,7 @@ def test_planted_codes_are_told_apart(model, monkeypatch):
         x[:, 2, :4] += np.eye(4)[cells]
         return {"resid_post": torch.tensor(x)}
 
-    monkeypatch.setattr(model, "_capture", planted)
+    monkeypatch.setattr(Setup, "capture", planted)
     result = interp.probe(model, **SMALL, design="matched")
     summary = result.tables["summary"]
     for probe, wanted in [("skill1", [0.5, 1, 1]), ("and", [0.5, 1, 1]), ("xor", [0.5, 0.5, 1])]:
@@ -124,6 +127,8 @@ def test_three_classes_and_one_context(model):
     ("options", "message"),
     [
         *(({"task": task}, "has no operators") for task in WITHOUT_OPERATORS),
+        ({"task": "past-tense+capitalization+swap"}, "two skills"),
+        ({"style": "tags"}, "give each query's kind away"),
         ({"contexts": 10}, "8, 12, 16"),
         ({"queries": 3}, "even number"),
         ({"operators": "+"}, "needs a list like"),

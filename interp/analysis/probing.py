@@ -15,10 +15,11 @@ from interp.dataset.episode import Episode
 from interp.model.tokens import Tokens
 from probes.metrics import balanced_accuracy
 
+_KINDS = (COMPOSITE, "simple1", "simple2", "simple3")
 # Each question's label for each kind of query. Kinds that it does not name are left out.
 QUESTIONS: dict[str, dict[str, Any]] = {
-    "composite": {COMPOSITE: True, "simple1": False, "simple2": False},
-    "kind": {COMPOSITE: COMPOSITE, "simple1": "simple1", "simple2": "simple2"},
+    "composite": {kind: kind == COMPOSITE for kind in _KINDS},
+    "kind": {kind: kind for kind in _KINDS},
     "skill1": {COMPOSITE: True, "simple1": True, "simple2": False, "neither": False},
     "skill2": {COMPOSITE: True, "simple1": False, "simple2": True, "neither": False},
     "xor": {COMPOSITE: False, "simple1": True, "simple2": True, "neither": False},

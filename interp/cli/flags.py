@@ -11,14 +11,28 @@ from interp.settings.base import Settings
 def flags(settings: type[Settings]) -> list[click.Parameter]:
     return [
         click.Option(
-            [f"--{name.replace('_', '-')}"],
-            default=field.default,
-            help=field.description,
-            show_default=True,
+            [_spelling(name.replace("_", "-"), field.default)],
+            default=None,
+            help=f"{field.description}{_default(field.default)}",
             **_kind(field.annotation),
         )
         for name, field in settings.model_fields.items()
     ]
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were typed. The settings supply the defaults, or a preset or a file does."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _default(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return ""
+    return f"  [default: {','.join(map(str, value)) if isinstance(value, tuple) else value}]"
+
+
+def _spelling(name: str, default: Any) -> str:
+    return f"--{name}/--no-{name}" if default is True else f"--{name}"
 
 
 def _kind(annotation: Any) -> dict[str, Any]:
@@ -26,6 +40,6 @@ def _kind(annotation: Any) -> dict[str, Any]:
         return {"is_flag": True}
     if get_origin(annotation) is Literal:
         return {"type": click.Choice(get_args(annotation))}
-    if annotation is int:
+    if annotation in (int, int | None):
         return {"type": int}
-    return {"type": str, "metavar": "FOLDER" if Path.__name__ in str(annotation) else "TEXT"}
+    return {"type": str, "metavar": "PATH" if Path.__name__ in str(annotation) else "TEXT"}

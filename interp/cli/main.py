@@ -14,7 +14,7 @@ import click
 
 import interp
 from interp.cli import terminal
-from interp.cli.flags import flags
+from interp.cli.flags import flags, given
 from interp.errors import InterpError
 from interp.settings.experiments import (
     AttentionSettings,
@@ -23,9 +23,12 @@ from interp.settings.experiments import (
     ProbeSettings,
 )
 from interp.settings.prompts import PromptSettings
+from interp.settings.sweep import SweepSettings
 
 if TYPE_CHECKING:
     from interp.runs.data import RunData
+
+_SOME_CELLS_FAILED = 3
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -57,7 +60,7 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     from interp.runs.atomic import replacing
     from interp.runs.jsonl import write_lines
 
-    episodes = sample_episodes(PromptSettings.of(**options))
+    episodes = sample_episodes(PromptSettings.of(**given(options)))
     if out is None:
         for number, episode in enumerate(episodes):
             terminal.say(f"--- context {number} ---\n{episode.context}--- queries ---")
@@ -77,7 +80,7 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
         from interp.dataset.tasks import definition
         from interp.runs.folder import check_destination
 
-        options["out"] = options["out"] or _new_folder(command)
+        options = {"out": _new_folder(command), **given(options)}
         # The experiment checks these too, but only after seconds of importing torch.
         chosen = settings.of(**options)
         definition(chosen.task)
@@ -92,6 +95,23 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
 _add_experiment("layer-sim", LayerSimSettings, "Compare the queries' activations in every layer.")
 _add_experiment("attention", AttentionSettings, "Measure which examples the queries attend to.")
 _add_experiment("probe", ProbeSettings, "Train linear probes for the query's kind, with controls.")
+
+
+@cli.command(
+    params=flags(SweepSettings),
+    epilog="Each axis takes a list, as in --k 2,10,30. Run the same command again to resume. "
+    f"The exit code is {_SOME_CELLS_FAILED} if some cells failed.",
+)
+def sweep(**options: Any) -> int:
+    """Score the model's answers over a grid of prompts."""
+    options = given(options)
+    folder = SweepSettings.of(**options).out or _new_folder("sweep")
+    run = interp.sweep(**{**options, "out": folder})._run
+    if run.command == "sweep-plan":
+        _show(run, None)
+        return 0
+    _show(run, folder)
+    return _SOME_CELLS_FAILED if any(run.tables["cells"]["error"]) else 0
 
 
 @cli.command()
@@ -115,7 +135,7 @@ def _new_folder(command: str) -> Path:
     return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 
 
-def _show(run: "RunData", folder: Path) -> None:
+def _show(run: "RunData", folder: Path | None) -> None:
     from interp.report.page import cell
     from interp.report.reports import draw
     from interp.runs.folder import REPORT
@@ -125,7 +145,8 @@ def _show(run: "RunData", folder: Path) -> None:
     terminal.table(list(drawn.digest), rows, numbers=True)
     for finding in drawn.findings:
         terminal.say(finding)
-    terminal.say(f"Report: {(folder / REPORT).resolve()}")
+    if folder:
+        terminal.say(f"Report: {(folder / REPORT).resolve()}")
 
 
 def main(arguments: list[str] | None = None) -> int:

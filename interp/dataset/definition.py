@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from interp.dataset.expressions import Expression, Operator, parse
+from interp.dataset.expressions import Expression, Operator, leaves, parse
 from interp.dataset.files import word_list
 from interp.dataset.numerals import NUMERALS
 from interp.dataset.skills import SKILLS
@@ -25,6 +25,12 @@ class Definition:
     """The words that each name can stand for."""
     holds_out_words: bool
     """Whether context and queries share no word, or only no whole item."""
+    irrelevant: Operator | None
+    """The unrelated task that ablations borrow an operator or answers from."""
+
+    def names(self, kind: str) -> list[str]:
+        """The inputs of a kind, from left to right."""
+        return list(dict.fromkeys(name for name, _ in leaves(self.shapes[kind])))
 
     @property
     def simple_kinds(self) -> list[str]:
@@ -52,6 +58,7 @@ def read_definition(path: Path) -> Definition:
         shapes=shapes,
         inputs={name: _words(spec) for name, spec in source["inputs"].items()},
         holds_out_words=source.get("hold_out", "words") == "words",
+        irrelevant=_operator(source["irrelevant"]) if "irrelevant" in source else None,
     )
 
 

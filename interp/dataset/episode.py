@@ -18,6 +18,16 @@ class Span(NamedTuple):
     """`operator`, `operand`, `answer` or `template`."""
 
 
+class Chain(NamedTuple):
+    """The steps that a right output writes out."""
+
+    steps: tuple[tuple[str, ...], ...]
+    """Each one's accepted variants, the usual one first."""
+    answer_step: int
+    """The index of the one that is the final answer."""
+    numbered: bool
+
+
 @dataclass(frozen=True)
 class Query:
     """One question. The whole prompt is exactly the context followed by `text`."""
@@ -28,6 +38,9 @@ class Query:
     """Every accepted answer, the usual one first."""
     skill_answers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What one skill alone would give, under the name of its kind."""
+    other_answers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The outputs that are classed as `composite`, `copy` and `partial`."""
+    chain: Chain | None = None
     items: tuple[str, ...] = ()
     """The words or numbers that the query is built from."""
     fold: int | None = None
@@ -44,18 +57,22 @@ class Query:
             "answer": self.answer,
             "alternatives": list(self.answers[1:]),
             "skill_answers": {kind: list(each) for kind, each in self.skill_answers.items()},
+            "other_answers": {name: list(each) for name, each in self.other_answers.items()},
+            "chain": self.chain and self.chain._asdict(),
             "items": list(self.items),
             "fold": self.fold,
         }
 
     @classmethod
     def from_record(cls, record: Record) -> "Query":
-        answer = record["answer"]
+        answer, chain = record["answer"], record["chain"]
         return cls(
             text=record["query"],
             kind=record["kind"],
             answers=() if answer is None else (answer, *record["alternatives"]),
             skill_answers={kind: tuple(each) for kind, each in record["skill_answers"].items()},
+            other_answers={name: tuple(each) for name, each in record["other_answers"].items()},
+            chain=chain and Chain(**{**chain, "steps": tuple(map(tuple, chain["steps"]))}),
             items=tuple(record["items"]),
             fold=record["fold"],
         )

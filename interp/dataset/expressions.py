@@ -84,6 +84,15 @@ def slots_in(expression: Expression) -> frozenset[int]:
     return frozenset(slot for _, slots in leaves(expression) for slot in slots)
 
 
+def step_order(expression: Expression) -> list[int]:
+    """The slots as a chain of thought applies them: innermost first, then in the task's order."""
+    depth: dict[int, int] = {}
+    for _, slots in leaves(expression):
+        for level, slot in enumerate(slots):
+            depth[slot] = max(level, depth.get(slot, 0))
+    return sorted(depth, key=lambda slot: (depth[slot], slot))
+
+
 def bind(expression: Expression, values: Mapping[str, str]) -> Expression:
     """Put words in place of the names."""
     return tuple(
@@ -138,3 +147,19 @@ def evaluate(
         return [skill.result(*choice) for choice in product(*operands)]
 
     return list(dict.fromkeys(tuple(chain(*parts)) for parts in product(*map(results, expression))))
+
+
+def reduce(
+    expression: Expression, operators: Sequence[Operator], slot: int, active: bool
+) -> list[Expression]:
+    """One step of a chain: every accepted way to replace the innermost `slot` by its result."""
+
+    def variants(node: str | Apply) -> Sequence[Expression]:
+        if isinstance(node, str):
+            return [(node,)]
+        if node.slot == slot:
+            return evaluate((node,), operators, [slot] if active else [])
+        inner = [reduce(operand, operators, slot, active) for operand in node.operands]
+        return [(Apply(node.slot, operands),) for operands in product(*inner)]
+
+    return [tuple(chain(*parts)) for parts in product(*map(variants, expression))]

@@ -10,12 +10,13 @@ from collections.abc import Collection
 from itertools import cycle, product
 
 from interp.dataset import chance
+from interp.dataset.cases import Case
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator, evaluate
 from interp.dataset.pools import FOLDS, Item, split
+from interp.dataset.sampling import example_counts, write
 from interp.dataset.symbols import chosen_operators, has_operators, twins
-from interp.dataset.writing import Case, write_episode
 from interp.errors import InterpError
 from interp.settings.prompts import PromptSettings
 
@@ -33,11 +34,17 @@ BLOCK = len(_CHOICES)
 def why_not_matched(task: Definition, settings: PromptSettings) -> str | None:
     if not has_operators(task):
         return f"{task.name} has no operators to counterbalance"
+    if len(task.operators) != 2:
+        return f"it crosses two skills, and {task.name} has {len(task.operators)}"
+    if settings.style == "tags":
+        return "tags would give each query's kind away"
+    if settings.ablate != "none":
+        return "an ablation leaves no skills to counterbalance"
     if settings.contexts % BLOCK or settings.contexts < 2 * BLOCK:
         return f"it needs 8, 12, 16, ... contexts, not {settings.contexts}"
     if settings.queries % 2:
         return f"it needs an even number of queries, not {settings.queries}"
-    if settings.k == settings.kc == 0:
+    if not any(example_counts(task, settings).values()):
         return "it needs examples to say what the symbols mean"
     return None
 
@@ -54,7 +61,7 @@ def matched_episodes(
     first = chosen_operators(task, settings.operators)
     variants = list(zip(first, twins(first, avoid), strict=True))
     pools = split(task, settings.seed)
-    examples = len(CELLS) * math.ceil((2 * settings.k + settings.kc) / len(CELLS))
+    examples = len(CELLS) * math.ceil(sum(example_counts(task, settings).values()) / len(CELLS))
 
     def four_answers(item: Item) -> bool:
         answers = [set(evaluate(item.expression, first, active)) for active in CELLS.values()]
@@ -65,7 +72,7 @@ def matched_episodes(
         for item, written in zip(items, cycle(_CHOICES)):
             active = frozenset(slot for slot in (0, 1) if written[slot] == meaning[slot])
             operators = [variants[slot][written[slot]] for slot in (0, 1)]
-            result.append(Case(_KINDS[active], item, operators, active))
+            result.append(Case(_KINDS[active], item, operators, active, item.expression))
         return result
 
     episodes = []
@@ -74,5 +81,5 @@ def matched_episodes(
         shown = pools.examples(COMPOSITE, examples, context, four_answers)
         asked = pools.queries(COMPOSITE, 2 * settings.queries, block, block % FOLDS, four_answers)
         order = chance.shuffled(cases(shown, _CHOICES[place]), settings.seed, "matched", context)
-        episodes.append(write_episode(order, cases(asked, _CHOICES[place])))
+        episodes.append(write(task, settings, order, cases(asked, _CHOICES[place])))
     return episodes

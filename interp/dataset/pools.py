@@ -68,13 +68,10 @@ class Pools(ABC):
     @abstractmethod
     def _query_stream(self, kind: str, context: int, fold: int) -> Iterator[Item]: ...
 
-    def _names(self, kind: str) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in leaves(self.task.shapes[kind])))
-
     def _items(self, kind: str, choices: Iterable[Words], fold: int | None) -> Iterator[Item]:
         """The choices of words whose answer needs every one of the kind's skills."""
         shape, operators = self.task.shapes[kind], self.task.operators
-        names, slots = self._names(kind), slots_in(shape)
+        names, slots = self.task.names(kind), slots_in(shape)
         fewer = [subset for size in range(len(slots)) for subset in combinations(slots, size)]
         for words in choices:
             expression = bind(shape, dict(zip(names, words, strict=True)))
@@ -114,7 +111,7 @@ class WordPools(Pools):
             self._family.update((word, family) for family in families for word in family)
 
     def _places(self) -> list[tuple[str, str]]:
-        return [(kind, name) for kind in self.task.shapes for name in self._names(kind)]
+        return [(kind, name) for kind in self.task.shapes for name in self.task.names(kind)]
 
     def _families(self, domain: Domain, taken: set[str]) -> list[Family]:
         """The usable words in a random order, less any that overlap with an earlier one."""
@@ -149,13 +146,15 @@ class WordPools(Pools):
         }
         fresh = (
             tuple(family[chance.number(*key, *family) % len(family)] for family in families)
-            for families in zip(*(hands[kind, name] for name in self._names(kind)), strict=False)
+            for families in zip(
+                *(hands[kind, name] for name in self.task.names(kind)), strict=False
+            )
         )
-        pools = [self._context[self.task.inputs[name]] for name in self._names(kind)]
+        pools = [self._context[self.task.inputs[name]] for name in self.task.names(kind)]
         return self._items(kind, chain(fresh, self._combine(pools, *key, kind)), None)
 
     def _query_stream(self, kind: str, context: int, fold: int) -> Iterator[Item]:
-        pools = [self._folds[self.task.inputs[name]][fold] for name in self._names(kind)]
+        pools = [self._folds[self.task.inputs[name]][fold] for name in self.task.names(kind)]
         key = (self.seed, "queries", context, kind, fold)
         return self._items(kind, self._combine(pools, *key), fold)
 
@@ -175,7 +174,7 @@ class ItemPools(Pools):
         return self._stream(kind, context, fold)
 
     def _stream(self, kind: str, context: int, fold: int | None) -> Iterator[Item]:
-        domains = [self.task.inputs[name] for name in self._names(kind)]
+        domains = [self.task.inputs[name] for name in self.task.names(kind)]
         choices = _random_product(domains, self.seed, context, kind, fold)
         return self._items(kind, (words for words in choices if self._fold(words) == fold), fold)
 

@@ -39,6 +39,7 @@ SKILLS: dict[str, Skill] = {
     "past-tense": _from_list("verbs"),
     "capitalization": WordSkill(lambda word: [word.upper()]),
     "plus-one": WordSkill(lambda word: [str(int(word) + 1)]),
+    "repetition": PhraseSkill(lambda words: words * 2),
     "swap": PhraseSkill(lambda words: words[::-1]),
     "two-sum": PhraseSkill(lambda a, b: (NUMERALS[VALUES[a[0]] + VALUES[b[0]]],)),
     "two-sum-plus-one": PhraseSkill(lambda a, b: (str(int(a[0]) + int(b[0]) + 1),)),

@@ -15,7 +15,7 @@ def has_operators(task: Definition) -> bool:
 
 
 def chosen_operators(task: Definition, symbols: str | None) -> tuple[Operator, ...]:
-    """The task's operators, written with `symbols` (one per skill, with commas between) if given."""
+    """The task's operators, written with `symbols` (one per skill, between commas) if given."""
     if symbols is None:
         return task.operators
     if not has_operators(task):

@@ -6,9 +6,10 @@ import pandas as pd
 
 from interp.analysis import attention as analysis
 from interp.analysis.intervals import over_contexts
-from interp.dataset.tasks import sample_episodes
+from interp.dataset.tasks import definition, sample_episodes
+from interp.errors import InterpError
 from interp.experiments.setup import Setup
-from interp.model.attention import SINK_OBSERVERS, Attention
+from interp.model.attention import SINK_OBSERVERS, Attention, AttentionReader
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
@@ -25,20 +26,21 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
     settings = AttentionSettings.of(**options)
-    setup = Setup(model, settings, sample_episodes(settings))
+    episodes = sample_episodes(settings)
+    if not episodes[0].spans:
+        raise InterpError("There are no examples to attend to: raise k or kc.")
+    setup = Setup(model, settings, episodes)
     if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
         setup.warn("The context is too short to detect sinks in; they count with their examples.")
     weight_by = settings.site if settings.norm_weighted else None
     pieces, arrays = [], {}
     for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
-        found = setup.model._attention(
-            setup.tokens[context],
-            episode.kinds,
-            setup.layers,
-            settings.position,
-            weight_by,
-            setup.layout,
+        tokens, bridge = setup.tokens[context], setup.model.bridge
+        reader = AttentionReader(
+            bridge, tokens, episode.kinds, setup.layers, settings.position, weight_by
         )
+        setup.read(context, reader, setup.model.n_layers)
+        found = reader.result()
         pieces.append(_tabulate(setup, context, found))
         if context == 0:
             arrays = {"token_attention": found.context.astype("float32")}
@@ -67,13 +69,14 @@ def _tabulate(setup: Setup, context: int, found: Attention) -> dict[str, pd.Data
     """One context's tables."""
     bounds, layers = setup.tokens[context].prefix_bounds, setup.layers
     tokens = analysis.label_tokens(setup.episodes[context], bounds, found.sinks)
-    heads = analysis.by_group(found, tokens, found.kinds, layers)
+    kinds = list(definition(setup.settings.task).shapes)
+    heads = analysis.by_group(found, tokens, kinds, layers)
     tables = {
         "tokens": tokens.assign(mass=found.context.mean(axis=(0, 1, 2))),
         "heads": heads,
         "groups": _over_heads(heads),
         "preference": analysis.own_kind_preference(heads),
-        "parts": _over_heads(analysis.by_part(found, tokens, found.kinds, layers)),
+        "parts": _over_heads(analysis.by_part(found, tokens, kinds, layers)),
         "examples": _over_heads(analysis.by_example(found, tokens, layers)),
     }
     for table in tables.values():

@@ -1,5 +1,6 @@
 """`layer-sim`: how alike the activations of simple and composite queries are, in every layer."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxtyping import Float
 from interp.analysis.intervals import over_contexts
 from interp.analysis.similarity import ALL_KINDS, Similarity, contrasts, similarity
 from interp.dataset.tasks import sample_episodes
+from interp.errors import InterpError
 from interp.experiments.setup import Setup
 from interp.progress import progress
 from interp.result import Result
@@ -27,10 +29,13 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
     settings = LayerSimSettings.of(**options)
-    setup = Setup(model, settings, sample_episodes(settings))
+    episodes = sample_episodes(settings)
+    if min(Counter(episodes[0].kinds).values()) < 2:
+        raise InterpError("Similarity within a kind needs two queries of it: ask for more queries.")
+    setup = Setup(model, settings, episodes)
     rows, spreads, arrays = [], [], {}
     for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
-        found = similarity(setup.capture(context))
+        found = similarity(setup.capture(context, [settings.site])[settings.site])
         rows += _means(found, episode.kinds, setup.layers, context)
         spreads.append(found.spread)
         if context == 0:

@@ -38,7 +38,8 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         setup.warn(f"The matched design is left out: {designs.left_out}.")
     random = untrained(setup.model, settings.seed) if settings.baseline != "none" else None
 
-    summaries, heads, arrays = [], [], {}
+    summaries: list[pd.DataFrame] = []
+    heads, arrays = [], {}
     for design, rows in contexts.groupby("design", sort=False):
         numbers = {role: ids.tolist() for role, ids in rows.groupby("role")["context_id"]}
         study = _Study(setup, settings, design, numbers)
@@ -58,7 +59,7 @@ class _Study:
         self, setup: Setup, settings: ProbeSettings, design: str, numbers: dict[str, list[int]]
     ) -> None:
         self.setup, self.settings, self.design, self.numbers = setup, settings, design, numbers
-        self.main = self._capture(setup.model, "main", *(["z"] if settings.per_head else []))
+        self.main = self._capture("main", *(["z"] if settings.per_head else []))
 
     def layers(self, random: HookedModel | None) -> Iterator[pd.DataFrame]:
         """The rows of each curve."""
@@ -79,12 +80,12 @@ class _Study:
         once = probing.scores(self._evaluate(counts, target))
         yield self._rows(target, "token counts", once.iloc[[0] * len(setup.layers)])
         if random is not None:
-            noise = self._capture(random, "main")[site]
+            noise = self._capture("main", other=random)[site]
             for question in (each for each in questions if each in (target, "xor")):
                 scores = probing.scores(self._evaluate(noise, question))
                 yield self._rows(question, "random weights", scores)
         if "transfer" in self.numbers:
-            other = self._capture(setup.model, "transfer")[site]
+            other = self._capture("transfer")[site]
             yield self._rows(
                 target, "transfer", probing.scores(self._evaluate(main, target, other))
             )
@@ -100,14 +101,14 @@ class _Study:
         )
         return scores.set_index(places).reset_index()
 
-    def _capture(self, model: HookedModel, role: str, *more: str) -> dict[str, Samples]:
+    def _capture(
+        self, role: str, *more: str, other: HookedModel | None = None
+    ) -> dict[str, Samples]:
         setup, numbers = self.setup, self.numbers[role]
         sites = list(dict.fromkeys([self.settings.site, *more]))
         parts: dict[str, list[np.ndarray]] = {site: [] for site in sites}
         for number in progress(numbers, label=f"Contexts, {self.design}", unit="context"):
-            found = model._capture(
-                setup.tokens[number], sites, setup.layers, self.settings.position, setup.layout
-            )
+            found = setup.capture(number, sites, other)
             for site in sites:
                 parts[site].append(found[site].flatten(2).float().cpu().numpy())
         episodes = [setup.episodes[number] for number in numbers]

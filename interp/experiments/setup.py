@@ -1,9 +1,7 @@
 """What every experiment does first and last."""
 
-import platform
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -12,23 +10,23 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.analysis.accuracy import accuracy
+from interp.dataset.definition import COMPOSITE
 from interp.dataset.episode import Episode
 from interp.dataset.tasks import definition
+from interp.model.capture import Capture
+from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
+from interp.model.passes import Reader
+from interp.model.scoring import Scoring
 from interp.result import Result
-from interp.runs.data import RunData
+from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.experiments import InsideSettings
 from interp.settings.layers import pick_layers
 
-_LIBRARIES = (
-    "interp-compose",
-    "torch",
-    "transformers",
-    "transformer-lens",
-    "scikit-learn",
-    "numpy",
-)
+# Below this accuracy on composite queries, a report warns.
+_CAN_DO = 0.25
 
 
 class Setup:
@@ -42,6 +40,12 @@ class Setup:
         self.layers = pick_layers(settings.layers, self.model.n_layers)
         self.tokens = [self.model._tokenise(episode) for episode in episodes]
         self.layout, fallback = self.model._choose_layout(settings.layout)
+        self._replies = [
+            self.model._replies(episode, tokens, every_candidate=False)
+            for episode, tokens in zip(episodes, self.tokens, strict=True)
+            if settings.score
+        ]
+        self._scoring: Scoring | None = None
         self.warnings: list[str] = []
         if fallback:
             self.warn(fallback)
@@ -51,22 +55,53 @@ class Setup:
         """The relative step between neighbouring numbers of the model's dtype."""
         return torch.finfo(self.model.dtype).eps
 
-    def capture(self, context: int) -> Float[Tensor, "query layer ..."]:
-        """The activations that the settings ask for, for one of the episodes."""
-        site, position = self.settings.site, self.settings.position
-        tokens = self.tokens[context]
-        return self.model._capture(tokens, [site], self.layers, position, self.layout)[site]
+    def read(self, context: int, reader: Reader, depth: int) -> None:
+        """Run one of the episodes past a reader, and score its queries in the same passes."""
+        if not self.settings.score:
+            self.model._run(self.tokens[context], depth, reader, self.layout)
+            return
+        self._scoring = self._scoring or self.model._scoring(self.layout)
+        self._scoring.add(context, self.tokens[context], self._replies[context], reader)
+
+    def capture(
+        self, context: int, sites: Sequence[str], other: HookedModel | None = None
+    ) -> dict[str, Float[Tensor, "query layer ..."]]:
+        """One episode's activations, in the experiment's model or, unscored, in an `other`."""
+        tokens, depth = self.tokens[context], self.layers[-1] + 1
+        bridge = (other or self.model).bridge
+        reader = Capture(bridge, tokens, sites, self.layers, self.settings.position)
+        if other:
+            other._run(tokens, depth, reader, self.layout)
+        else:
+            self.read(context, reader, depth)
+        return reader.tensors()
 
     def warn(self, message: str) -> None:
         """Tell the user now, and again in the report."""
         self.warnings.append(message)
         warnings.warn(message, stacklevel=3)
 
+    def _accuracy(self, scoring: Scoring, designs: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+        answers = pd.DataFrame(scoring.records())
+        labelled, by = answers, ["kind"]
+        if designs is not None:
+            labelled, by = answers.merge(designs.query("role == 'main'")), ["design", "kind"]
+        table = accuracy(labelled, by)
+        for row in table[(table["kind"] == COMPOSITE) & (table["accuracy"] < _CAN_DO)].itertuples():
+            where = "" if designs is None else f" of the {row.design} design"
+            self.warn(
+                f"The model gets {row.accuracy:.0%} of the composite queries{where} right. These "
+                "measurements describe a model that mostly cannot do the task."
+            )
+        return {"accuracy": table, "answers": answers}
+
     def finish(
         self, command: str, tables: dict[str, pd.DataFrame], arrays: dict[str, np.ndarray]
     ) -> Result:
         """The result, which is saved if the settings name a folder."""
         model, settings = self.model, self.settings
+        if self._scoring:
+            tables = tables | self._accuracy(self._scoring, tables.get("designs"))
         run = RunData(
             command=command,
             settings=settings.model_dump(mode="json") | {"model": model.name},
@@ -79,7 +114,7 @@ class Setup:
             },
             skills=definition(settings.task).skills,
             layout=self.layout,
-            versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+            versions=library_versions(),
             warnings=self.warnings,
             episodes=self.episodes,
             tables=tables,

@@ -22,6 +22,9 @@ WINDOWED_LAYERS: dict[str, Literal["none", "all", "by_type"]] = {
     "qwen3": "by_type",
 }
 
+# The types whose own attention module computes the same when it bypasses the bridge's.
+_FUSED = {"llama", "mistral", "mixtral", "qwen2", "qwen3"}
+
 # Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
 # on BLOOM, while the projections' own hooks mean the same everywhere.
 SITE_HOOKS = {
@@ -39,21 +42,21 @@ class Architecture:
     """What the engine needs to know of a model, all of it from the config."""
 
     n_layers: int
-    n_heads: int
     max_tokens: int | None
     windows: tuple[int | None, ...]
     """How many positions each layer sees, its own included. None for all."""
     why_not_tree: str | None
+    fuses_attention: bool
 
     @classmethod
     def of(cls, config: Any) -> "Architecture":
         config = config.get_text_config()
         return cls(
             n_layers=config.num_hidden_layers,
-            n_heads=config.num_attention_heads,
             max_tokens=getattr(config, "max_position_embeddings", None),
             windows=_windows(config),
             why_not_tree=_why_not_tree(config),
+            fuses_attention=config.model_type in _FUSED,
         )
 
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.capture import hook_point, refuse_non_finite, rows_read
-from interp.model.layouts import Hook, device_of
 from interp.model.packing import Pack
+from interp.model.passes import Hook, device_of
 from interp.model.tokens import Tokens
 
 # A sink gets this share of some layer's attention (the mean over heads) from at least half of the
@@ -45,6 +45,8 @@ class AttentionReader:
     With `weight_by` set to `z` or `attn_out`, each weight is multiplied by the norm of what its
     token contributes at that site, and each row is scaled to sum to 1 again.
     """
+
+    reads_attention = True
 
     def __init__(
         self,

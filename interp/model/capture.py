@@ -12,8 +12,8 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.architectures import SITE_HOOKS
-from interp.model.layouts import Hook, device_of
 from interp.model.packing import Pack
+from interp.model.passes import Hook, device_of
 from interp.model.tokens import Tokens
 
 
@@ -68,6 +68,8 @@ def refuse_non_finite(values: Float[Tensor, "_ layer ..."], layers: list[int], w
 
 class Capture:
     """A reader that keeps only the rows asked for."""
+
+    reads_attention = False
 
     def __init__(
         self, bridge: Any, tokens: Tokens, sites: Sequence[str], layers: list[int], position: str

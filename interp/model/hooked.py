@@ -5,17 +5,22 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
 import torch
 
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
+from interp.model.answers import Reply, Speller
 from interp.model.architectures import Architecture
-from interp.model.attention import Attention, AttentionReader
 from interp.model.capture import Activations, Capture
-from interp.model.layouts import Reader, device_of, run_plain, run_tree
+from interp.model.decoding import PlainDecoder, TreeDecoder
+from interp.model.layouts import run_plain, run_tree
+from interp.model.passes import Passes, Reader, device_of
+from interp.model.scoring import Scoring, open_replies
 from interp.model.tokens import Tokens, tokenise
+from interp.progress import progress
 from interp.settings.layers import LayerChoice, pick_layers
-from interp.settings.model import CaptureSettings
+from interp.settings.model import CaptureSettings, EngineSettings
 
 
 class HookedModel:
@@ -67,35 +72,45 @@ class HookedModel:
                 tree wherever that is exact, and warns otherwise.
         """
         sites = [sites] if isinstance(sites, str) else list(sites)
-        CaptureSettings.of(sites=sites, position=position, layout=layout)
+        CaptureSettings.of(sites=sites, position=position)
         picked = pick_layers(layers, self.n_layers)
         tokens = self._tokenise(episode)
-        layout, fallback = self._choose_layout(layout)
-        if fallback:
-            warnings.warn(fallback, stacklevel=2)
-        return self._capture(tokens, sites, picked, position, layout)
+        layout = self._announce_layout(layout)
+        reader = Capture(self.bridge, tokens, sites, picked, position)
+        self._run(tokens, picked[-1] + 1, reader, layout)
+        return Activations(reader.tensors(), picked, layout)
+
+    def score(self, episode: Episode, *, layout: str = "auto") -> pd.DataFrame:
+        """A row per query: its greedy output, judged, and its candidates' log-probabilities."""
+        return pd.DataFrame(self._score([episode], layout)).drop(columns="context_id")
 
     # The methods below are for the experiments in this package. They are not public.
 
-    def _capture(
-        self, tokens: Tokens, sites: list[str], layers: list[int], position: str, layout: str
-    ) -> Activations:
-        reader = Capture(self.bridge, tokens, sites, layers, position)
-        self._run(tokens, layers[-1] + 1, reader, layout)
-        return Activations(reader.tensors(), layers, layout)
+    def _score(self, episodes: Sequence[Episode], layout: str) -> list[dict[str, Any]]:
+        tokens = [self._tokenise(episode) for episode in episodes]
+        replies = [self._replies(*each, True) for each in zip(episodes, tokens, strict=True)]
+        scoring = self._scoring(self._announce_layout(layout))
+        for context in progress(range(len(episodes)), label="Contexts", unit="context"):
+            scoring.add(context, tokens[context], replies[context])
+        return scoring.records()
 
-    def _attention(
-        self,
-        tokens: Tokens,
-        kinds: list[str],
-        layers: list[int],
-        position: str,
-        weight_by: str | None,
-        layout: str,
-    ) -> Attention:
-        reader = AttentionReader(self.bridge, tokens, kinds, layers, position, weight_by)
-        self._run(tokens, self.n_layers, reader, layout)
-        return reader.result()
+    @cached_property
+    def _speller(self) -> Speller:
+        ends = getattr(self._config.get_text_config(), "eos_token_id", None)
+        ids = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+        return Speller(self.tokenizer, [each for each in ids if each is not None])
+
+    def _replies(self, episode: Episode, tokens: Tokens, every_candidate: bool) -> list[Reply]:
+        most = self._architecture.max_tokens
+        return open_replies(self._speller, episode, tokens, most, every_candidate)
+
+    def _scoring(self, layout: str) -> Scoring:
+        bridge = self.bridge.eval()
+        if layout == "plain":
+            return Scoring(self._speller, PlainDecoder(bridge))
+        return Scoring(
+            self._speller, TreeDecoder(Passes(bridge, self._architecture, self.n_layers))
+        )
 
     def _tokenise(self, episode: Episode) -> Tokens:
         tokens = tokenise(self.tokenizer, episode)
@@ -107,9 +122,14 @@ class HookedModel:
             )
         return tokens
 
+    @property
+    def _has_users_hooks(self) -> bool:
+        built_in = self._built_in_hooks
+        return built_in is not None and bool(_hook_ids(self.bridge) - built_in)
+
     def _why_not_tree(self) -> str | None:
         # A hook that indexes positions, as in `x[:, -1]`, would be wrong on a packed row.
-        if self._built_in_hooks is not None and _hook_ids(self.bridge) - self._built_in_hooks:
+        if self._has_users_hooks:
             return "your own hooks expect one prompt per row"
         return self._architecture.why_not_tree
 
@@ -123,11 +143,17 @@ class HookedModel:
             raise InterpError(f"The tree layout may be wrong here: {reason}. Use auto or plain.")
         return "plain", f"Using the slower plain layout, not tree: {reason}."
 
+    def _announce_layout(self, choice: str) -> str:
+        layout, fallback = self._choose_layout(EngineSettings.of(layout=choice).layout)
+        if fallback:
+            warnings.warn(fallback, stacklevel=3)
+        return layout
+
     @torch.no_grad()
     def _run(self, tokens: Tokens, depth: int, reader: Reader, layout: str) -> None:
         self.bridge.eval()
         if layout == "tree":
-            run_tree(self.bridge, self._architecture, tokens, depth, reader)
+            run_tree(Passes(self.bridge, self._architecture, depth), tokens, reader)
         else:
             run_plain(self.bridge, tokens, depth, reader)
 

@@ -35,6 +35,26 @@ class Pack:
             seen &= self.positions[:, None] - key_positions < window
         return seen
 
+    def children(self) -> dict[tuple[int, int], int]:
+        """The row that follows a row with a token."""
+        pairs = zip(self.parents.tolist(), self.ids.tolist(), strict=True)
+        return {pair: row for row, pair in enumerate(pairs)}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One more token for each of several outputs, whose keys lie mixed in one cache."""
+
+    ids: Int[np.ndarray, " row"]
+    positions: Int[np.ndarray, " row"]
+    key_positions: Int[np.ndarray, " key"]
+    own_keys: Bool[np.ndarray, "row key"]
+
+    def visible(self, window: int | None) -> Bool[np.ndarray, "row key"]:
+        if window is None:
+            return self.own_keys
+        return self.own_keys & (self.positions[:, None] - self.key_positions < window)
+
 
 def line(ids: Ids, cached: int = 0, rows: dict[int, list[int]] | None = None) -> Pack:
     """One sequence, which continues the cached tokens."""
@@ -42,17 +62,28 @@ def line(ids: Ids, cached: int = 0, rows: dict[int, list[int]] | None = None) ->
     return Pack(ids, steps - 1, steps + cached, cached, rows or {})
 
 
-def trees(sequences: Sequence[Ids], cached: int, size: int) -> Iterator[Pack]:
-    """Packs of about `size` tokens. Sequences that begin alike share their first tokens."""
+def trees(
+    sequences: Sequence[Ids], cached: int, size: int, drafts: Sequence[list[list[int]]] = ()
+) -> Iterator[Pack]:
+    """Packs of about `size` tokens. Sequences that begin alike share their first tokens.
+
+    Each sequence's `drafts` continue it in the same pack, and are not among its rows.
+    """
     lists = [sequence.tolist() for sequence in sequences]
     nodes: dict[tuple[int, int, int], int] = {}
     rows: dict[int, list[int]] = {}
+
+    def insert(ids: list[int], row: int, start: int) -> list[int]:
+        path = []
+        for position, token in enumerate(ids, start):
+            path.append(row := nodes.setdefault((token, row, position), len(nodes)))
+        return path
+
     # Sorted, so that sequences which can share tokens land in the same pack.
     for done, number in enumerate(sorted(range(len(lists)), key=lists.__getitem__), 1):
-        row, rows[number] = -1, []
-        for position, token in enumerate(lists[number], cached):
-            row = nodes.setdefault((token, row, position), len(nodes))
-            rows[number].append(row)
+        own = rows[number] = insert(lists[number], -1, cached)
+        for draft in drafts[number] if drafts else ():
+            insert(draft, own[-1], cached + len(own))
         if len(nodes) >= size or done == len(lists):
             ids, parents, positions = np.array(list(nodes), dtype=np.int64).T.copy()
             yield Pack(ids, parents, positions, cached, rows)

@@ -151,7 +151,7 @@ def _gaps(run: RunData) -> go.Figure:
     for column, measure in enumerate(_MEASURES, 1):
         overall = summary[summary["measure"] == measure]
         style.add_curve(figure, overall, "gap", "all kinds", style.INK, column)
-        tones = cycle([style.ORANGE, style.PINK, style.SKY])
+        tones = cycle([style.ORANGE, style.PINK, style.SKY, style.GREEN, style.BLUE, style.RED])
         for name, rows in pairs[pairs["measure"] == measure].groupby("kinds", sort=False):
             style.add_curve(figure, rows, "gap", name, next(tones), column, dash="dot")
     figure.update_yaxes(rangemode="tozero")

@@ -19,6 +19,10 @@ _TEMPLATES = Environment(
 
 def cell(value: Any) -> str:
     """A table's value as people read it."""
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    if value is None:
+        return "–"
     if not isinstance(value, float):
         return str(value)
     return "–" if pd.isna(value) else f"{value:.3f}"

@@ -1,14 +1,41 @@
 """Which report belongs to which command."""
 
+from dataclasses import replace
+
 from interp.errors import InterpError
-from interp.report import attention, layer_sim, probe
-from interp.report.parts import Report
+from interp.report import attention, layer_sim, probe, sweep
+from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
-_REPORTS = {"layer-sim": layer_sim.draw, "attention": attention.draw, "probe": probe.draw}
+_REPORTS = {
+    "layer-sim": layer_sim.draw,
+    "attention": attention.draw,
+    "probe": probe.draw,
+    "sweep": sweep.draw,
+    "sweep-plan": sweep.draw_plan,
+}
 
 
 def draw(run: RunData) -> Report:
     if run.command not in _REPORTS:
         raise InterpError(f"This version cannot draw a {run.command!r} run. Upgrade to draw it.")
-    return _REPORTS[run.command](run)
+    report = _REPORTS[run.command](run)
+    return _with_accuracy(report, run) if "accuracy" in run.tables else report
+
+
+def _with_accuracy(report: Report, run: RunData) -> Report:
+    table = run.tables["accuracy"]
+    names = table.filter(["design", "kind"]).agg(" ".join, axis=1)
+    shares = ", ".join(f"{n} {a:.0%}" for n, a in zip(names, table["accuracy"], strict=True))
+    section = Section(
+        "model-accuracy",
+        "Can the model do the task?",
+        table,
+        "The share of these same queries whose greedy answer is exactly right, with a 95% "
+        "interval where there are several contexts.",
+    )
+    return replace(
+        report,
+        findings=[*report.findings, f"The model's accuracy on these queries: {shares}."],
+        sections=[*report.sections, section],
+    )

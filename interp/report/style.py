@@ -15,7 +15,16 @@ ORANGE, BLUE, GREEN, PINK, SKY, RED = (
     *("#CC79A7", "#56B4E9", "#D55E00"),
 )
 INK, GREY = "#222222", "#888888"
-_KINDS = {"composite": RED, "simple1": BLUE, "simple2": GREEN, "query": ORANGE, "learned sink": INK}
+_KINDS = {
+    "composite": RED,
+    "simple1": BLUE,
+    "simple2": GREEN,
+    "simple3": PINK,
+    "query": ORANGE,
+    "partial": SKY,
+    "copy": ORANGE,
+    "learned sink": INK,
+}
 
 _AXIS = {"gridcolor": "#eeeeee", "zerolinecolor": "#bbbbbb", "automargin": True}
 _TEMPLATE = go.layout.Template(
@@ -57,35 +66,38 @@ def add_curve(
     tone: str,
     column: int = 1,
     dash: str = "solid",
+    row: int = 1,
+    x: str = "layer",
 ) -> None:
-    """`value` against layer, in a band where the rows have an interval for it."""
-    layers = rows["layer"].tolist()
-    shared = {"legendgroup": name, "row": 1, "col": column}
+    """`value` against `x`, in a band where the rows have an interval for it."""
+    places = rows[x].tolist()
+    shared = {"legendgroup": name, "row": row, "col": column}
     low, high = rows.get(f"{value}_low"), rows.get(f"{value}_high")
     if low is not None and low.notna().all():
         figure.add_scatter(
-            x=layers + layers[::-1],
+            x=places + places[::-1],
             y=[*high, *low[::-1]],
             fill="toself",
             fillcolor=faded(tone, 0.15),
             mode="lines",
-            line={"width": 0 if len(layers) > 1 else 3, "color": faded(tone, 0.4)},
+            line={"width": 0 if len(places) > 1 else 3, "color": faded(tone, 0.4)},
             hoverinfo="skip",
             showlegend=False,
             **shared,
         )
     figure.add_scatter(
-        x=layers,
+        x=places,
         y=rows[value].tolist(),
         name=label(name),
         mode="lines+markers",
         line={"color": tone, "dash": dash},
         marker={"size": 4},
-        hovertemplate="layer %{x}: %{y:.3f}",
+        hovertemplate=x + " %{x}: %{y:.3f}",
         showlegend=all(trace.name != label(name) for trace in figure.data),
         **shared,
     )
-    figure.update_xaxes(title_text="layer", dtick=1 if layers[-1] - layers[0] < 10 else None)
+    if x == "layer":
+        figure.update_xaxes(title_text=x, dtick=1 if places[-1] - places[0] < 10 else None)
 
 
 def add_layer_slider(

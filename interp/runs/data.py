@@ -1,6 +1,8 @@
 """Everything that a run produced."""
 
+import platform
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -26,3 +28,8 @@ class RunData:
     tables: dict[str, pd.DataFrame]
     """Tidy tables, `summary` first."""
     arrays: dict[str, np.ndarray]
+
+
+def library_versions() -> dict[str, str]:
+    names = ("interp-compose", "torch", "transformers", "transformer-lens", "scikit-learn", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}

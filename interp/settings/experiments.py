@@ -11,13 +11,13 @@ from interp.settings.layers import layer_text
 from interp.settings.model import EngineSettings, ModelChoice, Position, Site
 from interp.settings.prompts import PromptSettings
 
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+
 
 class OutputSettings(Settings):
     """Where a run is saved. Not recorded in the run, which can be moved."""
 
-    out: Annotated[Path, AfterValidator(Path.expanduser)] | None = Field(
-        None, exclude=True, description="The run folder to write."
-    )
+    out: Folder | None = Field(None, exclude=True, description="The run folder to write.")
     overwrite: bool = Field(
         False, exclude=True, description="Replace the run folder that `out` already holds."
     )
@@ -35,7 +35,13 @@ class ReadSettings(Settings):
     )
 
 
-class InsideSettings(OutputSettings, EngineSettings, ReadSettings, PromptSettings, ModelChoice):
+class ScoreChoice(Settings):
+    score: bool = Field(True, description="Also measure the model's accuracy on the queries.")
+
+
+class InsideSettings(
+    OutputSettings, EngineSettings, ScoreChoice, ReadSettings, PromptSettings, ModelChoice
+):
     """What every look inside a model takes. Pydantic lists the last base's fields first."""
 
 
@@ -63,8 +69,6 @@ class AttentionSettings(InsideSettings):
 
     @model_validator(mode="after")
     def _can_be_measured(self) -> Self:
-        if self.k == self.kc == 0:
-            raise InterpError("There are no examples to attend to: k and kc are both 0.")
         if self.site != "attn_out" and not self.norm_weighted:
             raise InterpError("The site changes attention only together with norm_weighted.")
         return self
@@ -79,7 +83,7 @@ class ProbeSettings(InsideSettings):
         description="plain is the paper's prompts; in matched, only the context tells the kind.",
     )
     target: Literal["composite", "kind"] = Field(
-        "composite", description="Composite against simple, or the three kinds."
+        "composite", description="Composite against simple, or all the kinds."
     )
     method: Literal["logistic", "mean-difference"] = Field("logistic", description="The probe.")
     baseline: Literal["none", "random-weights"] = Field(

@@ -43,4 +43,3 @@ class CaptureSettings(Settings):
 
     sites: list[Site] = Field(min_length=1)
     position: Position
-    layout: LayoutChoice

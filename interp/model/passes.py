@@ -1,0 +1,137 @@
+"""One forward pass of the tree layout: packed tokens, their masks, and a cache of earlier keys."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from transformers import DynamicCache
+
+from interp.model.architectures import Architecture
+from interp.model.packing import Pack, Step, line
+from interp.model.tokens import Ids
+
+Hook = Callable[[Tensor], None]
+Hooks = Sequence[tuple[torch.nn.Module, Hook]]
+
+# Tokens per pass. On a CPU, more only spills the attention scores out of the processor's cache.
+CPU_CHUNK, GPU_CHUNK = 256, 1024
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """Asks for hooks on each pass. The pack tells it which rows belong to which query.
+
+    In both layouts the first keys are the shared context's tokens, so it works alike in both.
+    """
+
+    reads_attention: bool
+
+    def __call__(self, pack: Pack) -> Hooks: ...
+
+
+def device_of(bridge: Any) -> torch.device:
+    return next(bridge.original_model.parameters()).device
+
+
+def as_row(values: np.ndarray, bridge: Any) -> Tensor:
+    return torch.as_tensor(values, device=device_of(bridge))[None]
+
+
+@contextmanager
+def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
+    """Attach hooks for one pass. They are PyTorch's own, so a user's hooks stay as they are."""
+    with ExitStack() as stack:
+        for point, hook in hooks:
+            stack.enter_context(point.register_forward_hook(lambda _m, _i, out, f=hook: f(out)))
+        yield
+
+
+def fork(cache: Any) -> Any:
+    """A cache that shares the tensors of `cache` and grows apart from it, so none needs a crop."""
+    twin = copy.copy(cache)
+    twin.layers = [copy.copy(layer) for layer in cache.layers]
+    return twin
+
+
+class Passes:
+    """Runs packs through a model's first `depth` layers."""
+
+    def __init__(self, bridge: Any, architecture: Architecture, depth: int) -> None:
+        self._bridge, self._windows = bridge, architecture.windows[:depth]
+        self._can_fuse = architecture.fuses_attention
+        self.chunk = CPU_CHUNK if device_of(bridge).type == "cpu" else GPU_CHUNK
+
+    def context(self, ids: Ids, reader: Reader | None) -> Any:
+        """The keys and values of the tokens that all queries share."""
+        # Bare: a cache built from the config would evict the keys that fall outside a window.
+        cache = DynamicCache()
+        for start in range(0, len(ids), self.chunk):
+            self.run(line(ids[start : start + self.chunk], start), cache, reader)
+        return cache
+
+    def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
+        self._forward(pack, cache, reader, stop_at_layer=len(self._windows))
+
+    def logits(
+        self, pack: Pack | Step, cache: Any, rows: Sequence[int], reader: Reader | None = None
+    ) -> Float[Tensor, "row vocabulary"]:
+        """Only these rows are unembedded."""
+        keep = as_row(np.array(rows), self._bridge)[0]
+        return self._forward(pack, cache, reader, logits_to_keep=keep)[0].float()
+
+    def _forward(self, pack: Pack | Step, cache: Any, reader: Reader | None, **options: Any) -> Any:
+        bridge, first = self._bridge, self._windows[0]
+        masks = {window: self._mask(pack, window) for window in set(self._windows)}
+        with ExitStack() as stack:
+            if reader and isinstance(pack, Pack):
+                stack.enter_context(hooked(reader(pack)))
+            if self._can_fuse and not (reader and reader.reads_attention):
+                stack.enter_context(_fused_attention(bridge))
+            # The bridge takes one mask, so a layer with another window has its own swapped in.
+            for block, window in zip(bridge.blocks, self._windows, strict=False):
+                if window != first:
+                    swap = _swap_mask(masks[window])
+                    stack.enter_context(
+                        block.attn.register_forward_pre_hook(swap, with_kwargs=True)
+                    )
+            return bridge(
+                as_row(pack.ids, bridge),
+                position_ids=as_row(pack.positions, bridge),
+                attention_mask=masks[first],
+                past_key_values=cache,
+                **options,
+            )
+
+    def _mask(self, pack: Pack | Step, window: int | None) -> Float[Tensor, "1 1 row key"]:
+        """Additive, because eager attention adds a boolean mask as if it were numbers."""
+        dtype = self._bridge.cfg.dtype
+        hidden = as_row(~pack.visible(window), self._bridge)[None]
+        return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
+
+
+def _swap_mask(mask: Tensor) -> Callable[..., Any]:
+    return lambda _module, args, kwargs: (args, {**kwargs, "attention_mask": mask})
+
+
+@contextmanager
+def _fused_attention(bridge: Any) -> Iterator[None]:
+    """Let each layer run transformers' own attention, which never holds the weights in memory.
+
+    Its projections are still the bridge's, so their hooks fire.
+    """
+    config, wrappers = bridge.original_model.config, [block.attn for block in bridge.blocks]
+    before = config._attn_implementation
+    try:
+        config._attn_implementation = "sdpa"
+        for wrapper in wrappers:
+            vars(wrapper)["forward"] = wrapper.original_component.forward
+        yield
+    finally:
+        config._attn_implementation = before
+        for wrapper in wrappers:
+            vars(wrapper).pop("forward", None)

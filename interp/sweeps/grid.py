@@ -1,0 +1,53 @@
+"""The cells of a sweep's grid, and each one's prompts."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from interp.dataset.episode import Episode, to_records
+from interp.dataset.sampling import spread_queries
+from interp.dataset.tasks import definition
+from interp.settings.prompts import EpisodeSettings
+from interp.settings.sweep import AXES, SweepSettings
+
+# Raise this when scoring changes, so that cells stored before the change are computed again.
+SCORING_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One value of every axis but the model."""
+
+    place: dict[str, Any]
+    prompts: EpisodeSettings
+    per_context: int
+
+    def episodes(self) -> Iterator[Episode]:
+        """Without their spans, which nothing here reads and which would fill the memory."""
+        task, kind = definition(self.place["task"]), self.place["query_kind"]
+        for episode in spread_queries(task, self.prompts, kind, self.per_context):
+            yield replace(episode, spans=())
+
+    def fingerprint(self, episodes: Sequence[Episode]) -> str:
+        return digest(self.place, to_records(episodes), SCORING_VERSION)
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def cells(settings: SweepSettings) -> list[Cell]:
+    axes = {name: values for name in AXES[1:] if (values := getattr(settings, name))}
+    two_skills = all(len(definition(task).operators) == 2 for task in settings.task)
+    if settings.k1 and settings.k2 and two_skills:
+        del axes["k"]  # Nothing is left for it to set.
+    result = []
+    for values in product(*axes.values()):
+        place = dict(zip(axes, values, strict=True))
+        own = {name: value for name, value in place.items() if name in EpisodeSettings.model_fields}
+        prompts = EpisodeSettings.of(**own, queries=settings.queries, operators=settings.operators)
+        result.append(Cell(place, prompts, settings.queries_per_context))
+    return result
