@@ -21,6 +21,7 @@ from transformers import (
 )
 
 import interp
+from interp.model.kernels import linear
 from interp.model.loading import pick_device
 from interp.model.tokens import Tokens, tokenise
 from interp.settings.model import DEFAULT_MODEL
@@ -90,13 +91,13 @@ def distinct_tokens(tokens: Tokens) -> int:
 
 
 def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
-    """Each weight matrix of the blocks times `rows` vectors, and nothing else."""
+    """Each weight matrix of the blocks times `rows` vectors, by the engine's kernel, and no more."""
     weights = [each for each in model.bridge.blocks.parameters() if each.ndim == 2]
     inputs = {each.shape[1]: each.new_ones(rows, each.shape[1]) for each in weights}
 
     def multiply() -> None:
         for weight in weights:
-            torch.nn.functional.linear(inputs[weight.shape[1]], weight)
+            linear(inputs[weight.shape[1]], weight, None)
 
     return multiply
 

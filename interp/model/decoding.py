@@ -66,7 +66,8 @@ class TreeDecoder:
         chunk, cached = self._passes.chunk, len(tokens.prefix)
         drafts = [[d.ids[:-1] for d in reply.drafts.values()] for reply in replies]
         if sum(map(len, tokens.suffixes)) + sum(len(d) for own in drafts for d in own) < chunk // 2:
-            cached -= cached % chunk  # So few queries share a pass with the context's end.
+            # So few queries share a pass with the context's end.
+            cached = max(0, round(cached / chunk) - 1) * chunk
         stems = [np.concatenate([tokens.prefix[cached:], suffix]) for suffix in tokens.suffixes]
         with progress(label="Answers", unit="query", total=len(replies)) as bar:
             context = self._passes.context(tokens.prefix[:cached], reader)

@@ -1,6 +1,7 @@
 """One forward pass of the tree layout: packed tokens, their masks, and a cache of earlier keys."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, runtime_checkable
@@ -12,6 +13,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.model.architectures import Architecture
+from interp.model.kernels import fast_linears, fused_attention, swapped
 from interp.model.packing import Pack, Step, line
 from interp.model.tokens import Ids
 
@@ -63,15 +65,17 @@ class Passes:
 
     def __init__(self, bridge: Any, architecture: Architecture, depth: int) -> None:
         self._bridge, self._windows = bridge, architecture.windows[:depth]
-        self._can_fuse = architecture.fuses_attention
+        self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
         self.chunk = CPU_CHUNK if device_of(bridge).type == "cpu" else GPU_CHUNK
 
     def context(self, ids: Ids, reader: Reader | None) -> Any:
         """The keys and values of the tokens that all queries share."""
         # Bare: a cache built from the config would evict the keys that fall outside a window.
         cache = DynamicCache()
-        for start in range(0, len(ids), self.chunk):
-            self.run(line(ids[start : start + self.chunk], start), cache, reader)
+        # Equal pieces, since a short last one would cost nearly as much as a whole one.
+        size = max(1, math.ceil(len(ids) / max(1, round(len(ids) / self.chunk))))
+        for start in range(0, len(ids), size):
+            self.run(line(ids[start : start + size], start), cache, reader)
         return cache
 
     def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
@@ -87,11 +91,11 @@ class Passes:
     def _forward(self, pack: Pack | Step, cache: Any, reader: Reader | None, **options: Any) -> Any:
         bridge, first = self._bridge, self._windows[0]
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
-        with ExitStack() as stack:
+        with swapped(self._linears), ExitStack() as stack:
             if reader and isinstance(pack, Pack):
                 stack.enter_context(hooked(reader(pack)))
             if self._can_fuse and not (reader and reader.reads_attention):
-                stack.enter_context(_fused_attention(bridge))
+                stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
             for block, window in zip(bridge.blocks, self._windows, strict=False):
                 if window != first:
@@ -116,22 +120,3 @@ class Passes:
 
 def _swap_mask(mask: Tensor) -> Callable[..., Any]:
     return lambda _module, args, kwargs: (args, {**kwargs, "attention_mask": mask})
-
-
-@contextmanager
-def _fused_attention(bridge: Any) -> Iterator[None]:
-    """Let each layer run transformers' own attention, which never holds the weights in memory.
-
-    Its projections are still the bridge's, so their hooks fire.
-    """
-    config, wrappers = bridge.original_model.config, [block.attn for block in bridge.blocks]
-    before = config._attn_implementation
-    try:
-        config._attn_implementation = "sdpa"
-        for wrapper in wrappers:
-            vars(wrapper)["forward"] = wrapper.original_component.forward
-        yield
-    finally:
-        config._attn_implementation = before
-        for wrapper in wrappers:
-            vars(wrapper).pop("forward", None)

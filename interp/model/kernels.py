@@ -1,0 +1,92 @@
+"""Faster kernels that compute the same numbers, swapped in for one pass of the tree layout."""
+
+import platform
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+Forwards = Mapping[nn.Module, Callable[..., Any]]
+
+_BLOCK = 64
+_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    return _HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32
+
+
+def linear(
+    x: Float[Tensor, "*row input"], weight: Float[Tensor, "output input"], bias: Tensor | None
+) -> Float[Tensor, "*row output"]:
+    """By oneDNN where it applies: PyTorch's default, MKL, is slower on AMD processors."""
+    if _suits_onednn(weight):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return nn.functional.linear(x, weight, bias)
+
+
+def fast_linears(bridge: Any) -> Forwards:
+    return {
+        module: partial(linear, weight=module.weight, bias=module.bias)
+        for module in bridge.original_model.modules()
+        if type(module) is nn.Linear and _suits_onednn(module.weight)
+    }
+
+
+@contextmanager
+def swapped(forwards: Forwards) -> Iterator[None]:
+    """Give modules other `forward` methods, except those that someone has given one already."""
+    plain = [module for module in forwards if "forward" not in vars(module)]
+    try:
+        for module in plain:
+            vars(module)["forward"] = forwards[module]
+        yield
+    finally:
+        for module in plain:
+            vars(module).pop("forward", None)
+
+
+def _attend_in_blocks(
+    _module: nn.Module,
+    query: Float[Tensor, "1 head row d_head"],
+    key: Float[Tensor, "1 kv_head key d_head"],
+    value: Float[Tensor, "1 kv_head key d_head"],
+    mask: Float[Tensor, "1 1 row key"],
+    scaling: float,
+    **_: Any,
+) -> tuple[Float[Tensor, "1 row head d_head"], None]:
+    """No row sees a later one, and the CPU's kernel cannot tell that from a mask: skip them."""
+    rows, parts = query.shape[2], []
+    for start in range(0, rows, _BLOCK):
+        own, seen = slice(start, start + _BLOCK), slice(key.shape[2] - rows + start + _BLOCK)
+        given = (query[:, :, own], key[:, :, seen], value[:, :, seen], mask[:, :, own, seen])
+        part = nn.functional.scaled_dot_product_attention(*given, scale=scaling, enable_gqa=True)
+        parts.append(part.transpose(1, 2))
+    return torch.cat(parts, dim=1), None
+
+
+AttentionInterface.register("interp_blocks", _attend_in_blocks)
+
+
+@contextmanager
+def fused_attention(bridge: Any) -> Iterator[None]:
+    """Let each layer run transformers' own attention, which never holds the weights in memory.
+
+    Its projections are still the bridge's, so their hooks fire.
+    """
+    config = bridge.original_model.config
+    on_cpu = bridge.original_model.device.type == "cpu"
+    before = config._attn_implementation
+    try:
+        config._attn_implementation = "interp_blocks" if on_cpu else "sdpa"
+        with swapped({b.attn: b.attn.original_component.forward for b in bridge.blocks}):
+            yield
+    finally:
+        config._attn_implementation = before
