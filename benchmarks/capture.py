@@ -91,7 +91,7 @@ def distinct_tokens(tokens: Tokens) -> int:
 
 
 def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
-    """Each weight matrix of the blocks times `rows` vectors, by the engine's kernel, and no more."""
+    """Only each weight matrix of the blocks times `rows` vectors, by the engine's kernel."""
     weights = [each for each in model.bridge.blocks.parameters() if each.ndim == 2]
     inputs = {each.shape[1]: each.new_ones(rows, each.shape[1]) for each in weights}
 

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 
 import interp
 from interp.analysis.attention import label_tokens, own_kind_preference
+from interp.analysis.intervals import ratio_of_means
 from interp.model import passes
 from interp.model.tokens import _ids_and_ends, tokenise
 
@@ -166,3 +167,8 @@ def test_reports_hold_the_tables_numbers(model, options, tmp_path):
 def test_options_that_would_mean_nothing_are_refused(model, options):
     with pytest.raises(interp.InterpError):
         interp.attention(model, **options)
+
+
+def test_the_headline_ratio_is_one_where_the_means_are_equal():
+    found = ratio_of_means(pd.Series([9.0, 1.0, 2.0]), pd.Series([1.0, 6.0, 5.0]))
+    assert found["ratio_low"] < found["ratio"] == pytest.approx(1)

@@ -75,7 +75,13 @@ def test_a_closing_token_is_not_taken_for_the_last_prompt_token(model, episode):
     assert torch.equal(closing.capture(episode)["attn_out"], model.capture(episode)["attn_out"])
 
 
-def test_chosen_layers_are_labelled_and_later_ones_never_run(model, episode):
+@pytest.fixture
+def spying(monkeypatch):
+    """Lets a test's own hooks watch the tree layout, which would otherwise give way to plain."""
+    monkeypatch.setattr(interp.HookedModel, "_has_users_hooks", False)
+
+
+def test_chosen_layers_are_labelled_and_later_ones_never_run(model, episode, spying):
     everything = model.capture(episode, "z")["z"]
     assert everything.shape == (8, 3, 4, 8)
     assert not everything.requires_grad
@@ -88,7 +94,7 @@ def test_chosen_layers_are_labelled_and_later_ones_never_run(model, episode):
     assert not ran
 
 
-def test_the_context_runs_once(model, episode):
+def test_the_context_runs_once(model, episode, spying):
     rows = []
     with model.bridge.embed.register_forward_hook(lambda _m, _i, out: rows.append(out.shape[1])):
         model.capture(episode)
@@ -108,7 +114,19 @@ def test_a_users_hook_sees_whole_prompts_and_stays(episode):
     assert hooked.bridge.hook_dict["blocks.1.hook_out"].has_hooks()
 
 
-def test_an_interrupt_leaves_the_model_usable(model, episode):
+def test_pytorch_hooks_count_too_and_the_libraries_own_do_not(episode):
+    model, hooked = tiny.pair("llama-gqa")
+    hooked.score(episode)
+    assert hooked.capture(episode).layout == "tree"
+    hooked.bridge.blocks[0].register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning, match="your own hooks"):
+        assert hooked.capture(episode).layout == "plain"
+    model.model.layers[0].self_attn.register_forward_hook(lambda *_: None)
+    with pytest.raises(interp.InterpError, match="has hooks"):
+        interp.load(model, tokenizer=tiny.tokenizer())
+
+
+def test_an_interrupt_leaves_the_model_usable(model, episode, spying):
     before = model.capture(episode)["attn_out"]
 
     def interrupt(*_):

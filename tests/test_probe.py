@@ -75,6 +75,17 @@ def test_transfer_to_other_operators_shares_no_symbol():
     assert not symbols("main") & symbols("transfer")
 
 
+@pytest.mark.parametrize("design", ["plain", "matched"])
+def test_transfer_to_another_task_tests_on_unseen_words(design):
+    tasks = {"task": "opposition+past-tense", "transfer_task": "past-tense+swap"}
+    folds = defaultdict(set)
+    for role in ("main", "transfer"):
+        for query in (q for each in episodes(design, role, **tasks) for q in each.queries):
+            for word in query.items:
+                folds[word.lower()].add(query.fold)
+    assert all(len(each) == 1 for each in folds.values())
+
+
 def test_token_counts_solve_the_plain_design_and_not_the_matched_one(model, tmp_path):
     options = {"baseline": "random-weights", "per_head": True, "transfer_operators": "+,="}
     interp.probe(model, **SMALL, **options, seed=1, out=tmp_path / "run")
@@ -130,6 +141,8 @@ def test_three_classes_and_one_context(model):
         ({"task": "past-tense+capitalization+swap"}, "two skills"),
         ({"style": "tags"}, "give each query's kind away"),
         ({"contexts": 10}, "8, 12, 16"),
+        ({"transfer_operators": "&,="}, "trains on"),
+        ({"target": "kind", "transfer_task": "past-tense+capitalization+swap"}, "other kinds"),
         ({"queries": 3}, "even number"),
         ({"operators": "+"}, "needs a list like"),
         ({"operators": "+,+"}, "of its own"),

@@ -162,6 +162,7 @@ def test_a_simple_query_answered_as_a_composite_and_an_output_cut_off():
         ("Step1: * hear pay # -> Step2: heard paid # -> Step3: paid heard", [1, 1, 1, 1, True]),
         ("Step1: * hear pay # -> Step2: hear pay # -> Step3: paid heard", [1, 1, 0, 1, True]),
         ("Step1: * hear pay # -> Step2: paid heard -> Step3: ???", [1, 1, 0, 0, False]),
+        ("heard paid # -> paid heard", [1, 0, 1, 1, True]),
         ("paid heard", [0, 0, 0, 0, True]),
     ],
 )

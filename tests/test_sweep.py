@@ -109,6 +109,33 @@ def test_an_average_that_lacks_a_failed_cell_is_left_out():
     assert sweep.means(["k"])[["k", "accuracy"]].to_numpy().tolist() == [[2, 0.5]]
 
 
+def test_points_of_one_curve_rest_on_the_same_contexts():
+    sweep = made_up({("a", 2): [0, 10], ("a", 20): [0]})
+    assert sweep.means(["k"])["accuracy"].tolist() == [0, 0]
+    assert sweep.means(["k"], aligned=False)["accuracy"].tolist() == [0.5, 0]
+
+
+def test_sentences_and_differences_claim_only_what_compares(model, unbroken):
+    page = interp.sweep(model, **{**SMALL, "queries": 2})._repr_html_()
+    assert "gives no interval" in page and "too small to tell" not in page
+    differences = unbroken.tables["differences"]
+    assert (differences["logp_answer"].isna() == (differences["axis"] == "style")).all()
+
+
+@pytest.mark.filterwarnings("ignore:2 of 4 cells failed")
+def test_a_grid_whose_failures_leave_no_curve_is_still_saved(model, tmp_path, monkeypatch):
+    score, fails = HookedModel._score, iter([True, False, False, True])
+
+    def sometimes(*arguments):
+        if next(fails):
+            raise MemoryError
+        return score(*arguments)
+
+    monkeypatch.setattr(HookedModel, "_score", sometimes)
+    interp.sweep(model, **SMALL, seed=[0, 1], out=tmp_path / "run")
+    assert interp.open_run(tmp_path / "run").tables["summary"]["k"].tolist() == [1, 2]
+
+
 def test_a_killed_sweep_resumes(unbroken, model_folder, tmp_path, computed):
     arguments = ["sweep", f"--model={model_folder}", f"--out={tmp_path / 'run'}", *flags(LONGER)]
     script = "import sys; from interp.cli.main import main; main(sys.argv[1:])"
@@ -256,7 +283,8 @@ def test_flags_override_the_file_and_the_file_the_preset(tmp_path, encoding):
         ({"k": []}, "Bad k"),
         ({"style": "cott"}, "Bad style"),
         ({"query_kind": "simple3"}, "simple3"),
-        ({"ablate": "content"}, "no steps"),
+        ({"ablate": "content", "style": "cot"}, "no steps"),
+        ({"queries": 25}, "a multiple of"),
         ({"config": "absent.toml"}, "Cannot read absent.toml"),
         ({"workers": 1}, "give its name"),
         ({"k": 90, "style": "vanilla", "queries": 1}, "Every cell failed"),

@@ -22,3 +22,13 @@ def over_contexts(table: pd.DataFrame, by: Sequence[str], values: Sequence[str])
         half = stats.t.ppf(0.975, count - 1) * groups[value].std(skipna=False) / np.sqrt(count)
         columns |= {value: mean, f"{value}_low": mean - half, f"{value}_high": mean + half}
     return pd.DataFrame(columns).reset_index()
+
+
+def ratio_of_means(top: pd.Series, bottom: pd.Series) -> pd.Series:
+    """`ratio` with its interval over contexts, by the delta method.
+
+    Not the mean of each context's ratio, which exceeds 1 even where the two means are equal.
+    """
+    ratio = top.mean() / bottom.mean()
+    linear = pd.DataFrame({"all": 0, "ratio": ratio + (top - ratio * bottom) / bottom.mean()})
+    return over_contexts(linear, ["all"], ["ratio"]).iloc[0]

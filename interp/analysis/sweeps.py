@@ -11,6 +11,7 @@ import pandas as pd
 from interp.analysis.accuracy import with_accuracy, with_difference
 from interp.settings.sweep import AXES
 
+_CHAINED = ("cot", "expcot")
 _UNIT = ["seed", "context"]
 _KEPT_APART = ("task", "query_kind")  # Their values ask different queries, so none is paired.
 
@@ -27,9 +28,15 @@ class Sweep:
         groups = values.astype(float).groupby([results[k] for k in self.axes + _UNIT], sort=False)
         self._units = groups.mean().assign(queries=groups.size()).reset_index()
 
-    def means(self, by: Sequence[str]) -> pd.DataFrame:
-        """Accuracy and more for each value of the axes `by`, with the other axes averaged."""
+    def means(self, by: Sequence[str], aligned: bool = True) -> pd.DataFrame:
+        """Accuracy and more for each value of the axes `by`, with the other axes averaged.
+
+        `aligned` rows all rest on the same units, even where failed cells left gaps.
+        """
         units = self._pooled(by)
+        if aligned:
+            rows = units.groupby(list(by)).ngroups
+            units = units[units.groupby(_UNIT)["queries"].transform("size") == rows]
         extras = units.groupby(list(by), sort=False)[self.extras].mean().reset_index()
         return with_accuracy(units, by, ["logp_answer"]).merge(extras)
 
@@ -41,6 +48,9 @@ class Sweep:
         pairs = units[~first].merge(units.loc[first, keys + values], on=keys, suffixes=("", "_0"))
         for value in values:
             pairs[value] -= pairs[f"{value}_0"]
+        if axis == "style":  # Log-probabilities given a chain do not compare with any others.
+            chained = pairs[axis].isin(_CHAINED) | (self.levels[axis][0] in _CHAINED)
+            pairs["logp_answer"] = pairs["logp_answer"].mask(chained)
         return with_difference(pairs, by, ["logp_answer"])
 
     def differences(self) -> pd.DataFrame:

@@ -69,7 +69,8 @@ class Case:
             others[COMPOSITE] = self.answers()
         elif self.composite:
             others[COMPOSITE] = _texts(whole, self.operators, slots)
-        copies = [" ".join(word for word, _ in leaves(whole)), text_of(self.shown())]
+        words = " ".join(word for word, _ in leaves(whole))
+        copies = [words, text_of(self.shown()), *_texts(whole, self.operators, [])]
         others["copy"] = tuple(dict.fromkeys(copies))
         named = {a for each in (others | self.skill_answers()).values() for a in each}
         named.update(_texts(whole, self.operators, slots))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 
+from interp.dataset.definition import Definition
 from interp.dataset.episode import Episode
+from interp.dataset.expressions import Operator
 from interp.dataset.matched import matched_episodes, why_not_matched
-from interp.dataset.pools import FOLDS
+from interp.dataset.pools import FOLDS, Filter
 from interp.dataset.sampling import sample_episode
 from interp.dataset.symbols import chosen_operators, twins
 from interp.dataset.tasks import definition
+from interp.errors import InterpError
 from interp.settings.experiments import ProbeSettings
 
 
@@ -21,34 +24,66 @@ class Designs:
 
 def probe_designs(settings: ProbeSettings) -> Designs:
     """With several contexts, each takes its queries from one fold, so one split holds out both."""
-    roles = {"main": settings}
-    if settings.transfer_task or settings.transfer_operators:
-        same_task = settings.transfer_task in (None, settings.task)
-        roles["transfer"] = settings.model_copy(
-            update={
-                "task": settings.transfer_task or settings.task,
-                "operators": settings.transfer_operators
-                or (settings.operators if same_task else None),
-            }
-        )
-    designs = Designs()
+    task, target, designs = definition(settings.task), _transfer_target(settings), Designs()
+    if settings.contexts == 1 and settings.queries < FOLDS * len(task.operators):
+        raise InterpError(f"One context needs {FOLDS * len(task.operators)} queries or more.")
     if settings.design != "matched":
-        for role, chosen in roles.items():
-            task, several = definition(chosen.task), chosen.contexts > 1
-            designs.episodes["plain", role] = [
-                sample_episode(task, chosen, context, context % FOLDS if several else None)
-                for context in range(chosen.contexts)
-            ]
+        main = designs.episodes["plain", "main"] = _plain(settings)
+        if target:
+            designs.episodes["plain", "transfer"] = _plain(target, _unseen(main, task))
     if settings.design == "both":
-        reasons = (why_not_matched(definition(each.task), each) for each in roles.values())
+        reasons = (why_not_matched(definition(e.task), e) for e in (settings, target) if e)
         designs.left_out = next(filter(None, reasons), None)
     if settings.design != "plain" and not designs.left_out:
-        designs.episodes["matched", "main"] = matched_episodes(definition(settings.task), settings)
-        if target := roles.get("transfer"):
-            # New symbols must be new on both sides of each pair.
-            own = chosen_operators(definition(settings.task), settings.operators)
-            avoid = (*own, *twins(own)) if settings.transfer_operators else ()
+        main = designs.episodes["matched", "main"] = matched_episodes(task, settings)
+        if target:
             designs.episodes["matched", "transfer"] = matched_episodes(
-                definition(target.task), target, avoid
+                definition(target.task), target, _trained_symbols(settings), _unseen(main, task)
             )
     return designs
+
+
+def _plain(settings: ProbeSettings, keep: Filter = None) -> list[Episode]:
+    task, several = definition(settings.task), settings.contexts > 1
+    return [
+        sample_episode(task, settings, context, context % FOLDS if several else None, keep)
+        for context in range(settings.contexts)
+    ]
+
+
+def _transfer_target(settings: ProbeSettings) -> ProbeSettings | None:
+    if not settings.transfer_task and not settings.transfer_operators:
+        return None
+    task = settings.transfer_task or settings.task
+    same_kinds = list(definition(task).shapes) == list(definition(settings.task).shapes)
+    if settings.target == "kind" and not same_kinds:
+        raise InterpError(f"Cannot transfer a probe for the kind: {task} has other kinds.")
+    inherited = settings.operators if task == settings.task else None
+    return settings.model_copy(
+        update={"task": task, "operators": settings.transfer_operators or inherited}
+    )
+
+
+def _unseen(main: list[Episode], task: Definition) -> Filter:
+    """Another task splits its words anew: refuse those that the probe for their fold trains on."""
+    if not task.holds_out_words:
+        return None
+    folds = {
+        word.casefold(): query.fold
+        for episode in main
+        for query in episode.queries
+        for word in (*query.items, *query.answers[0].split())
+    }
+    return lambda item: all(folds.get(w.casefold(), item.fold) == item.fold for w in item.words)
+
+
+def _trained_symbols(settings: ProbeSettings) -> tuple[Operator, ...]:
+    """What a transfer to other symbols must not reuse, on either side of a matched pair."""
+    if not settings.transfer_operators:
+        return ()
+    own = chosen_operators(definition(settings.task), settings.operators)
+    trained = (*own, *twins(own))
+    used = [part for operator in trained for part in operator.symbol.split()]
+    if set(used) & set(settings.transfer_operators.replace(",", " ").split()):
+        raise InterpError(f"The matched design trains on {' '.join(used)}: transfer to others.")
+    return trained

@@ -24,7 +24,7 @@ def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
     marks: dict[str, Any] = {}
     final = output
     if (chain := query.chain) is not None:
-        written = _steps(output)
+        written = _steps(output, len(chain.steps))
         # A composite's answer ends its chain, however long the model made that.
         last = list(written.values())[-1]
         ends = chain.answer_step == len(chain.steps) - 1
@@ -44,10 +44,14 @@ def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
     return {"final": final, "correct": final in query.answers, "class": label, **marks}
 
 
-def _steps(output: str) -> dict[int, str]:
-    """Each written step by its index: the one it is numbered with, or else its place."""
+def _steps(output: str, expected: int) -> dict[int, str]:
+    """Each written step by its index: the one it is numbered with, or else its place.
+
+    Places count back from the end, since a short chain has usually skipped the input's echo.
+    """
+    parts = [part.strip() for part in output.split(ARROW.strip())]
     steps: dict[int, str] = {}
-    for place, text in enumerate(part.strip() for part in output.split(ARROW.strip())):
+    for place, text in enumerate(parts, expected - len(parts)):
         numbered = _NUMBERED.fullmatch(text)
         index, step = (int(numbered[1]) - 1, numbered[2].strip()) if numbered else (place, text)
         steps.pop(index, None)

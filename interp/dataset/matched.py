@@ -14,7 +14,7 @@ from interp.dataset.cases import Case
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator, evaluate
-from interp.dataset.pools import FOLDS, Item, split
+from interp.dataset.pools import FOLDS, Filter, Item, split
 from interp.dataset.sampling import example_counts, write
 from interp.dataset.symbols import chosen_operators, has_operators, twins
 from interp.errors import InterpError
@@ -50,11 +50,15 @@ def why_not_matched(task: Definition, settings: PromptSettings) -> str | None:
 
 
 def matched_episodes(
-    task: Definition, settings: PromptSettings, avoid: Collection[Operator] = ()
+    task: Definition,
+    settings: PromptSettings,
+    avoid: Collection[Operator] = (),
+    keep: Filter = None,
 ) -> list[Episode]:
     """Episodes with about as many examples and exactly as many queries as the plain design's.
 
-    A block's queries come from one fold. The second symbols are none of those in `avoid`.
+    A block's queries come from one fold, and pass `keep`.
+    The second symbols are none of those in `avoid`.
     """
     if reason := why_not_matched(task, settings):
         raise InterpError(f"The matched design does not fit: {reason}.")
@@ -66,6 +70,9 @@ def matched_episodes(
     def four_answers(item: Item) -> bool:
         answers = [set(evaluate(item.expression, first, active)) for active in CELLS.values()]
         return sum(map(len, answers)) == len(set().union(*answers))
+
+    def askable(item: Item) -> bool:
+        return four_answers(item) and (keep is None or keep(item))
 
     def cases(items: list[Item], meaning: tuple[int, ...]) -> list[Case]:
         result = []
@@ -79,7 +86,7 @@ def matched_episodes(
     for context in range(settings.contexts):
         block, place = divmod(context, BLOCK)
         shown = pools.examples(COMPOSITE, examples, context, four_answers)
-        asked = pools.queries(COMPOSITE, 2 * settings.queries, block, block % FOLDS, four_answers)
+        asked = pools.queries(COMPOSITE, 2 * settings.queries, block, block % FOLDS, askable)
         order = chance.shuffled(cases(shown, _CHOICES[place]), settings.seed, "matched", context)
         episodes.append(write(task, settings, order, cases(asked, _CHOICES[place])))
     return episodes

@@ -8,7 +8,7 @@ from interp.dataset.cases import Case
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator, bind, slots_in, step_order
-from interp.dataset.pools import Item, split
+from interp.dataset.pools import Filter, Item, split
 from interp.dataset.symbols import chosen_operators
 from interp.dataset.writing import Writer
 from interp.errors import InterpError, unknown
@@ -19,7 +19,11 @@ _COMPOSITE_PLACE = {"composite-first": 0, "composite-middle": 1, "composite-last
 
 
 def sample_episode(
-    task: Definition, settings: EpisodeSettings, context: int = 0, fold: int | None = None
+    task: Definition,
+    settings: EpisodeSettings,
+    context: int = 0,
+    fold: int | None = None,
+    keep: Filter = None,
 ) -> Episode:
     """The seed's episode number `context`, with queries from one fold or from all."""
     sampler = _Sampler(task, settings)
@@ -28,7 +32,7 @@ def sample_episode(
     queries = [
         sampler.case(kind, item)
         for kind, count in {COMPOSITE: settings.queries, **counts}.items()
-        for item in sampler.pools.queries(kind, count, context, fold)
+        for item in sampler.pools.queries(kind, count, context, fold, keep)
     ]
     return sampler.episode(context, queries)
 

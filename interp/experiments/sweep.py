@@ -53,7 +53,7 @@ def sweep(model: Any = None, **options: Any) -> Result:
             for name in models
             for cell, fingerprint in zip(cells, prints, strict=True)
         )
-        overwrite = _check_out(settings, set(table["key"]))
+        _check_out(settings, set(table["key"]))
         store = _store(settings, models)
         outcomes = [
             outcome
@@ -77,7 +77,8 @@ def sweep(model: Any = None, **options: Any) -> Result:
     flat = [episode for own in episodes for episode in own]
     result = _result("sweep", settings, identities, notes, flat, tables)
     if settings.out is not None:
-        result.save(settings.out, overwrite=overwrite)
+        finished = set(table.loc[table["error"] == "", "key"])
+        result.save(settings.out, overwrite=_check_out(settings, finished))
     return result
 
 
@@ -106,12 +107,13 @@ def _identify(pool: Pool, job: worker.Job) -> worker.Identity:
 
 
 def _check_out(settings: SweepSettings, keys: set[str]) -> bool:
-    """Whether to overwrite. An earlier sweep may go if this one holds all of its cells."""
+    """Whether to overwrite. An earlier sweep may go if this one holds all its finished cells."""
     if settings.out is None:
         return False
     overwrite = settings.overwrite
     if not overwrite and (settings.out / "cells.csv").is_file():
-        overwrite = set(read_run(settings.out).tables["cells"]["key"]) <= keys
+        earlier = read_run(settings.out).tables["cells"]
+        overwrite = set(earlier.loc[earlier["error"] == "", "key"]) <= keys
     check_destination(settings.out, overwrite)
     return overwrite
 
@@ -164,7 +166,7 @@ def _tables(
     ).drop(columns="kind")
     found = Sweep(results, cells)
     return {
-        "summary": found.means(found.axes),
+        "summary": found.means(found.axes, aligned=False),
         "differences": found.differences(),
         "results": results,
         "cells": cells,

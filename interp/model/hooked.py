@@ -22,6 +22,8 @@ from interp.progress import progress
 from interp.settings.layers import LayerChoice, pick_layers
 from interp.settings.model import CaptureSettings, EngineSettings
 
+_LIBRARIES = ("accelerate", "torch", "transformer_lens", "transformers")
+
 
 class HookedModel:
     """A causal language model that runs episodes. Get one from `interp.load`."""
@@ -125,7 +127,11 @@ class HookedModel:
     @property
     def _has_users_hooks(self) -> bool:
         built_in = self._built_in_hooks
-        return built_in is not None and bool(_hook_ids(self.bridge) - built_in)
+        if built_in is None:
+            return False
+        return bool(_hook_ids(self.bridge) - built_in) or has_torch_hooks(
+            self.bridge.original_model
+        )
 
     def _why_not_tree(self) -> str | None:
         # A hook that indexes positions, as in `x[:, -1]`, would be wrong on a packed row.
@@ -163,3 +169,12 @@ class HookedModel:
 
 def _hook_ids(bridge: Any) -> set[int]:
     return {handle.hook.id for point in bridge.hook_dict.values() for handle in point.fwd_hooks}
+
+
+def has_torch_hooks(model: torch.nn.Module) -> bool:
+    """Whether any PyTorch forward hook is a user's. The libraries add theirs as they run."""
+    return any(
+        str(getattr(hook, "func", hook).__module__).partition(".")[0] not in _LIBRARIES
+        for module in model.modules()
+        for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    )

@@ -11,9 +11,11 @@ from transformers.models.auto import modeling_auto
 from transformers.utils import cached_file, logging
 
 from interp.errors import InterpError
-from interp.model.hooked import HookedModel
+from interp.model.hooked import HookedModel, has_torch_hooks
 from interp.model.hub import reading
 from interp.settings.model import DEFAULT_MODEL, LoadSettings
+
+_MERGE_FIRST = "{} has an adapter. Merge it into the weights first (merge_and_unload)."
 
 
 def load(
@@ -51,6 +53,11 @@ def prepare(model: Any, settings: LoadSettings, tokenizer: Any = None) -> Hooked
     name = model.config.name_or_path or type(model).__name__
     if type(model).__name__ != _causal_class(name, model.config):
         raise InterpError(f"Load {name} with AutoModelForCausalLM, not as {type(model).__name__}.")
+    # The bridge replaces some modules' forward passes, and would skip either without a word.
+    if getattr(model, "peft_config", None):
+        raise InterpError(_MERGE_FIRST.format(name))
+    if has_torch_hooks(model):
+        raise InterpError(f"{name} has hooks. Load it without them, then add them to its bridge.")
     if tokenizer is None and not model.config.name_or_path:
         raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
     # Building a bridge rewires the modules in place, so it gets a copy that shares the weights.
@@ -102,6 +109,8 @@ def _from_name(name: str, settings: LoadSettings, tokenizer: Any) -> HookedModel
     name = os.path.expanduser(name)  # noqa: PTH111 (a hub name is not a path)
     device = pick_device(settings.device)
     local = Path(name).is_dir()
+    if local and (Path(name) / "adapter_config.json").is_file():
+        raise InterpError(_MERGE_FIRST.format(name))
     if local and not (Path(name) / "config.json").is_file():
         raise InterpError(f"The folder {name!r} holds no model: it has no config.json.")
     with reading(name):

@@ -1,12 +1,11 @@
 """The report of `attention`."""
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.subplots import make_subplots
 
-from interp.analysis.intervals import over_contexts
+from interp.analysis.intervals import ratio_of_means
 from interp.report import style
 from interp.report.parts import Report, Section
 from interp.report.prompt import card, cards
@@ -17,7 +16,7 @@ _TOP_HEADS = 10
 
 def draw(run: RunData) -> Report:
     summary, layers = run.tables["summary"], run.arrays["layers"].tolist()
-    kinds = summary["query_kind"].unique().tolist()
+    kinds = ["composite", *run.skills]
     examples = summary[summary["group"].isin(kinds) & (summary["tokens"] > 0)]
     composite = examples[examples["query_kind"] == "composite"]
     # Up to six layers are a choice of the user's; of more, four from the middle are drawn.
@@ -95,7 +94,7 @@ def draw(run: RunData) -> Report:
             _sinks(run.tables["sinks"]),
             "Tokens that most of the context attends to, whatever it says. They are counted apart "
             "from the example that they fall in. Their share is the mean over layers, heads and "
-            "queries.",
+            "kinds of query.",
         ),
     ]
     digest = summary[(summary["query_kind"] == "composite") & summary["layer"].isin(chosen)]
@@ -113,12 +112,11 @@ def _findings(per_context: pd.DataFrame, top: pd.DataFrame) -> list[str]:
     )
     sinks = mass.filter(like="sink").sum(axis=1).mean()
     findings = [f"Sinks take {sinks:.0%} of a composite query's attention, over the layers shown."]
-    ratios = per_token["composite"] / per_token.filter(like="simple").mean(axis=1)
-    if np.isfinite(ratios).all():
-        mean = over_contexts(pd.DataFrame({"all": 0, "ratio": ratios}), ["all"], ["ratio"])
+    own, simple = per_token["composite"], per_token.filter(like="simple").mean(axis=1)
+    if own.notna().all() and simple.mean() > 0:
         findings.append(
             "Per token, the ratio of its attention to composite and to simple examples is "
-            f"{style.estimate(mean.iloc[0], 'ratio')}."
+            f"{style.estimate(ratio_of_means(own, simple), 'ratio')}."
         )
     best = top.iloc[0]
     findings.append(

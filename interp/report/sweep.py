@@ -13,7 +13,7 @@ from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 from interp.settings.sweep import COUNT_AXES, TREATMENT_AXES
 
-_COLUMNS, _FAILURES = 3, 15
+_COLUMNS, _FAILURES, _SENTENCES = 3, 15, 4
 _COUNTS = {
     "k": "examples of each simple task (k)",
     "k1": "examples of skill 1 (k1)",
@@ -40,9 +40,9 @@ def draw(run: RunData) -> Report:
     sections = [section for axis in counts for section in _against(sweep, axis, lines)]
     sections += _tables(run, sweep, lines)
     shown = ["model"] * ("model" in sweep.varied) + lines + counts[:1] or ["model"]
-    digest = sweep.means(shown)[
-        [*shown, "accuracy", "accuracy_low", "accuracy_high", "logp_answer"]
-    ]
+    columns = [*shown, "accuracy", "accuracy_low", "accuracy_high"]
+    # A style with a chain is handed it before the answer, so styles do not compare on this.
+    digest = sweep.means(shown)[columns + ["logp_answer"] * ("style" not in lines)]
     return Report(
         "Does the model compose?", list(_findings(sweep, counts, lines)), digest, sections
     )
@@ -64,14 +64,18 @@ def _findings(sweep: Sweep, counts: list[str], lines: list[str]) -> Iterator[str
         by, levels = [*apart, axis], sweep.levels[axis]
         rows = sweep.changes(axis, by)
         rows = rows[rows[axis] == levels[-1]] if axis in counts else rows
-        for _, row in rows.head(4).iterrows():
+        for _, row in rows.head(_SENTENCES).iterrows():
             where = _name(row, [each for each in apart if each in sweep.varied])
-            unclear = not (row["accuracy_low"] > 0 or row["accuracy_high"] < 0)
+            caveat = ": too small to tell" * bool(row["accuracy_low"] <= 0 <= row["accuracy_high"])
+            if row["contexts"] == 1:
+                caveat = ", in one context, which gives no interval"
             yield (
                 f"From {axis}={levels[0]} to {axis}={row[axis]}{f' ({where})' if where else ''}, "
-                f"accuracy changes by {style.estimate(row, 'accuracy', '+.2f')}"
-                f"{': too small to tell' if unclear else ''}.{_averaged(sweep, by)}"
+                f"accuracy changes by {style.estimate(row, 'accuracy', '+.2f')}{caveat}."
+                f"{_averaged(sweep, by)}"
             )
+        if len(rows) > _SENTENCES:
+            yield f"differences.csv has the other {len(rows) - _SENTENCES} conditions for {axis}."
 
 
 def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
@@ -79,7 +83,7 @@ def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
     means, rest, count = sweep.means(by), _averaged(sweep, by), _COUNTS[axis]
     if means.empty:  # Failed cells left no complete average.
         return
-    bands = f"Bands are 95% intervals over contexts.{rest}"
+    bands = style.interval_note(means["contexts"].min()) + rest
     yield Section(
         f"accuracy-{axis}",
         f"Accuracy against the {count}",
@@ -107,7 +111,7 @@ def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
         "What the model answers",
         _classes(means, axis, ["model", *lines] if "model" in sweep.varied or not lines else lines),
         "Each output is the composite's answer, one skill's answer (simple1, simple2), a copy of "
-        f"the input, partial (a skill reached only some words), or other.{rest}",
+        f"the input, partial (only some words or skills done), or other.{rest}",
     )
     if "task" in sweep.varied:
         series = ["model"] * ("model" in sweep.varied) + lines
@@ -116,7 +120,7 @@ def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
             f"tasks-{axis}",
             "Each task apart",
             _lines(each, axis, "accuracy", ["task"], series),
-            f"Bands are 95% intervals over contexts.{_averaged(sweep, ['task', *by])}",
+            style.interval_note(each["contexts"].min()) + _averaged(sweep, ["task", *by]),
         )
 
 
@@ -176,7 +180,8 @@ def _tables(run: RunData, sweep: Sweep, lines: list[str]) -> Iterator[Section]:
             "chains",
             "Chains of thought",
             chains.dropna(subset="chain_written"),
-            f"How often a chain was written, each step was right, and the final answer was.{rest}",
+            "How often a chain was written, each step was right, and the final answer was. A "
+            f"composite's first step only repeats its input.{rest}",
         )
     wrong = run.tables["results"].query("not correct")
     columns = [*sweep.varied, "query", "answer", "output", "class"]
@@ -191,5 +196,5 @@ def _tables(run: RunData, sweep: Sweep, lines: list[str]) -> Iterator[Section]:
             "failed-cells",
             "Cells that failed",
             failed[[*sweep.varied, "seed", "error"]],
-            "An average that would need one of them leaves out that seed, or is left out.",
+            "So that points stay comparable, a figure leaves out a seed that any of them lacks.",
         )

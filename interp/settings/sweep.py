@@ -81,13 +81,20 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
         if options.get("config") is not None:
             options = _read_config(Path(options["config"]).expanduser()) | options
         if (preset := options.get("preset")) is None:
-            return options
+            # An ablation has no chain of thought, so it does without the default's second style.
+            return {"style": "vanilla"} | options if "ablate" in options else options
         if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("preset", str(preset), PRESETS)
         return PRESETS[preset] | options
 
     @model_validator(mode="after")
-    def _one_cluster(self) -> Self:
+    def _consistent(self) -> Self:
+        # Contexts count equally in every mean, so they must hold equally many queries.
+        if self.queries > self.queries_per_context and self.queries % self.queries_per_context:
+            raise InterpError(
+                f"{self.queries} queries do not fill contexts of {self.queries_per_context}: "
+                "make queries a multiple of queries_per_context."
+            )
         if self.workers and self.scheduler:
             raise InterpError("Give workers or a scheduler, not both.")
         return self
