@@ -1,9 +1,12 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+import pytest
 
 import interp
 
@@ -35,3 +38,11 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(model_folder, tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stdout.strip() == str(tmp_path / "site" / "interp" / "data")
     assert (tmp_path / "run" / "report.html").exists()
+
+
+@pytest.mark.weights
+def test_the_readmes_python_example(tmp_path, monkeypatch):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    assert interp.open_run("runs/first").arrays["similarity"].shape == (30, 200, 200)

@@ -87,7 +87,7 @@ def _settings(model: Any, options: dict[str, Any]) -> tuple[SweepSettings, Model
         settings = SweepSettings.of(**options, **({} if model is None else {"model": model}))
         return settings, {name: name for name in settings.model}
     given = [
-        os.fspath(each) if isinstance(each, str | os.PathLike) else prepare(each, LoadSettings())
+        os.fspath(each) if isinstance(each, str | os.PathLike) else prepare(each, LoadSettings.of())
         for each in (model if isinstance(model, list | tuple) else [model])
     ]
     names = [each if isinstance(each, str) else each.name for each in given]
@@ -179,7 +179,7 @@ def _plan(settings: SweepSettings, models: Models, cells: list[grid.Cell]) -> Re
     contexts = math.ceil(settings.queries / settings.queries_per_context)
     queries, rows = settings.queries, []
     for name, each in models.items():
-        tokenizer = prepare(each, LoadSettings()).tokenizer
+        tokenizer = prepare(each, LoadSettings.of()).tokenizer
         tokens = [tokenise(tokenizer, episode) for episode in firsts]
         shared = sum(len(own.prefix) for own in tokens)
         asked = sum(sum(map(len, own.suffixes)) / len(own.suffixes) for own in tokens)
