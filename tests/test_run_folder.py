@@ -59,7 +59,9 @@ def test_round_trip(result, saved):
         np.testing.assert_array_equal(opened.arrays[name], array)
 
 
-@pytest.mark.parametrize("folder", sorted((Path(__file__).parent / "runs").iterdir()), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "folder", sorted((Path(__file__).parent / "runs").iterdir()), ids=lambda p: p.name
+)
 def test_released_runs_still_open_and_draw(folder, tmp_path):
     opened = interp.open_run(folder)
     assert {f"{name}.csv" for name in opened.tables} == {p.name for p in folder.glob("*.csv")}
