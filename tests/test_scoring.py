@@ -31,8 +31,11 @@ def assert_scores(table, model, tokenizer, episodes):
             attention_mask=torch.ones(1, len(ids), dtype=torch.long),
             do_sample=False,
             max_new_tokens=longest + SLACK,
-            stop_strings="\n" if len(tokenizer) > tiny.VOCABULARY else None,
-            tokenizer=tokenizer,
+            eos_token_id=[
+                tokenizer.eos_token_id,
+                *tokenizer.encode("\n", add_special_tokens=False),
+            ],
+            pad_token_id=tokenizer.eos_token_id,
         )[0, len(ids) :].tolist()
         text = tokenizer.decode([token for token in made if token != tokenizer.eos_token_id])
         assert row["output"] == text.split("\n")[0].strip()

@@ -30,7 +30,6 @@ def read_table(path: Path, rows: int, columns: dict[str, str]) -> pd.DataFrame:
         encoding="utf-8",
         keep_default_na=False,
         na_values={name: [""] for name, kind in columns.items() if kind != "str"},
-        float_precision="round_trip",
     )
     if list(table) != list(columns) or len(table) != rows:
         raise ValueError(f"it should have {rows} rows, with the columns {', '.join(columns)}")
