@@ -20,7 +20,9 @@ _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
 
 
 def _suits_onednn(weight: Tensor) -> bool:
-    return _HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32
+    # A strided view, as the bridge makes of GPT-2's joint QKV, gets oneDNN's slowest kernel.
+    dense = weight.is_contiguous()
+    return _HAS_ONEDNN and dense and weight.is_cpu and weight.dtype == torch.float32
 
 
 def linear(
