@@ -5,16 +5,16 @@ Anything slow to import is imported inside its command, so that help answers at 
 
 import os
 import sys
-import time
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import interp
 from interp.cli import terminal
 from interp.cli.flags import flags, given
+from interp.cli.output import new_folder, show
 from interp.errors import InterpError
 from interp.settings.experiments import (
     AttentionSettings,
@@ -24,9 +24,6 @@ from interp.settings.experiments import (
 )
 from interp.settings.prompts import PromptSettings
 from interp.settings.sweep import SweepSettings
-
-if TYPE_CHECKING:
-    from interp.runs.data import RunData
 
 _SOME_CELLS_FAILED = 3
 
@@ -80,13 +77,13 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
         from interp.dataset.tasks import definition
         from interp.runs.folder import check_destination
 
-        options = {"out": _new_folder(command), **given(options)}
+        options = {"out": new_folder(command), **given(options)}
         # The experiment checks these too, but only after seconds of importing torch.
         chosen = settings.of(**options)
         definition(chosen.task)
         folder = Path(options["out"]).expanduser()
         check_destination(folder, chosen.overwrite)
-        _show(getattr(interp, command.replace("-", "_"))(**options)._run, folder)
+        show(getattr(interp, command.replace("-", "_"))(**options)._run, folder)
 
     epilog = f"Without --out, the run is saved as runs/{command}-DATE-TIME-PID."
     cli.command(command, params=flags(settings), help=summary, epilog=epilog)(run)
@@ -105,12 +102,12 @@ _add_experiment("probe", ProbeSettings, "Train linear probes for the query's kin
 def sweep(**options: Any) -> int:
     """Score the model's answers over a grid of prompts."""
     options = given(options)
-    folder = SweepSettings.of(**options).out or _new_folder("sweep")
+    folder = SweepSettings.of(**options).out or new_folder("sweep")
     run = interp.sweep(**{**options, "out": folder})._run
     if run.command == "sweep-plan":
-        _show(run, None)
+        show(run, None)
         return 0
-    _show(run, folder)
+    show(run, folder)
     return _SOME_CELLS_FAILED if any(run.tables["cells"]["error"]) else 0
 
 
@@ -127,26 +124,7 @@ def report(folder: Path) -> None:
         draft.write_text(render_page(run), "utf-8")
     for warning in run.warnings:
         terminal.complain("Warning", warning)
-    _show(run, folder)
-
-
-def _new_folder(command: str) -> Path:
-    # The process id keeps jobs apart that start in the same second.
-    return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
-
-
-def _show(run: "RunData", folder: Path | None) -> None:
-    from interp.report.page import cell
-    from interp.report.reports import draw
-    from interp.runs.folder import REPORT
-
-    drawn = draw(run)
-    rows = [[cell(value) for value in row] for row in drawn.digest.itertuples(index=False)]
-    terminal.table(list(drawn.digest), rows, numbers=True)
-    for finding in drawn.findings:
-        terminal.say(finding)
-    if folder:
-        terminal.say(f"Report: {(folder / REPORT).resolve()}")
+    show(run, folder)
 
 
 def main(arguments: list[str] | None = None) -> int:

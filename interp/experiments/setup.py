@@ -105,13 +105,7 @@ class Setup:
         run = RunData(
             command=command,
             settings=settings.model_dump(mode="json") | {"model": model.name},
-            model={
-                "name": model.name,
-                "revision": model.revision,
-                "dtype": str(model.dtype).removeprefix("torch."),
-                "device": str(model.device),
-                "n_layers": model.n_layers,
-            },
+            model=model._facts(),
             skills=definition(settings.task).skills,
             layout=self.layout,
             versions=library_versions(),

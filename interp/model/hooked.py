@@ -88,6 +88,16 @@ class HookedModel:
 
     # The methods below are for the experiments in this package. They are not public.
 
+    def _facts(self) -> dict[str, Any]:
+        """What a run records of its model."""
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "dtype": str(self.dtype).removeprefix("torch."),
+            "device": str(self.device),
+            "n_layers": self.n_layers,
+        }
+
     def _score(self, episodes: Sequence[Episode], layout: str) -> list[dict[str, Any]]:
         tokens = [self._tokenise(episode) for episode in episodes]
         replies = [self._replies(*each, True) for each in zip(episodes, tokens, strict=True)]

@@ -1,0 +1,30 @@
+"""Where a command saves its run, and what it prints of it."""
+
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interp.cli import terminal
+
+if TYPE_CHECKING:
+    from interp.runs.data import RunData
+
+
+def new_folder(command: str) -> Path:
+    # The process id keeps jobs apart that start in the same second.
+    return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
+
+
+def show(run: "RunData", folder: Path | None) -> None:
+    from interp.report.page import cell
+    from interp.report.reports import draw
+    from interp.runs.folder import REPORT
+
+    drawn = draw(run)
+    rows = [[cell(value) for value in row] for row in drawn.digest.itertuples(index=False)]
+    terminal.table(list(drawn.digest), rows, numbers=True)
+    for finding in drawn.findings:
+        terminal.say(finding)
+    if folder:
+        terminal.say(f"Report: {(folder / REPORT).resolve()}")
