@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     from interp.experiments.probe import probe
     from interp.experiments.sweep import sweep
     from interp.model.hooked import HookedModel
+    from interp.model.interventions import Block, Patch, Steer
     from interp.model.loading import load
     from interp.result import Result, open_run
 
 __all__ = [
+    "Block",
     "Episode",
     "HookedModel",
     "InterpError",
+    "Patch",
     "Result",
+    "Steer",
     "attention",
     "layer_sim",
     "load",
@@ -34,10 +38,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Block": "model.interventions",
     "Episode": "dataset.episode",
     "HookedModel": "model.hooked",
     "InterpError": "errors",
+    "Patch": "model.interventions",
     "Result": "result",
+    "Steer": "model.interventions",
     "attention": "experiments.attention",
     "layer_sim": "experiments.layer_sim",
     "load": "model.loading",

@@ -9,7 +9,8 @@ from interp.analysis.intervals import over_contexts
 from interp.dataset.tasks import definition, sample_episodes
 from interp.errors import InterpError
 from interp.experiments.setup import Setup
-from interp.model.attention import SINK_OBSERVERS, Attention, AttentionReader
+from interp.model.attention import Attention, AttentionReader
+from interp.model.sinks import SINK_OBSERVERS
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes

@@ -12,14 +12,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.capture import hook_point, refuse_non_finite, rows_read
+from interp.model.architectures import hook_point
+from interp.model.capture import refuse_non_finite, rows_read
 from interp.model.packing import Pack
 from interp.model.passes import Hook, device_of
+from interp.model.sinks import SinkFinder
 from interp.model.tokens import Tokens
-
-# A sink gets this share of some layer's attention (the mean over heads) from at least half of the
-# context's later tokens, whatever they say. Tokens with few later ones cannot be judged.
-SINK_SHARE, SINK_OBSERVERS = 0.1, 20
 
 
 @dataclass(frozen=True)
@@ -62,37 +60,29 @@ class AttentionReader:
         self._device, self._shared = device_of(bridge), len(tokens.prefix)
         self._kinds = list(dict.fromkeys(kinds))
         self._kind_of = np.array([self._kinds.index(kind) for kind in kinds])
-        heads, depth = bridge.cfg.n_heads, len(bridge.blocks)
-        zeros = partial(torch.zeros, device=self._device, dtype=torch.float32)
         # The last column sums the query's own tokens.
-        self._sums = zeros(len(self._kinds), len(layers), heads, self._shared + 1)
+        shape = (len(self._kinds), len(layers), bridge.cfg.n_heads, self._shared + 1)
+        self._sums = torch.zeros(shape, device=self._device, dtype=torch.float32)
         self._own_tokens = np.zeros(len(self._kinds))
-        self._votes, self._voted = zeros(depth, self._shared), 0
+        self._finder = SinkFinder(bridge, self._shared)
         self._norms: dict[int, Tensor] = {}
         self._grams: dict[int, Tensor] = {}
-        # Sinks are looked for in every layer, so that the choice of layers changes no number.
-        self._patterns = [
-            hook_point(bridge, layer, ["attn.hook_pattern"], "attention") for layer in range(depth)
-        ]
+
+    def reset(self) -> None:
+        self._finder.reset()
+        self._sums.zero_()
+        self._own_tokens[:] = 0
 
     def __call__(self, pack: Pack) -> list[tuple[torch.nn.Module, Hook]]:
-        hooks: list[tuple[torch.nn.Module, Hook]] = []
+        hooks = self._finder(pack)
         if self._weight_by:
             for layer in self._layers:
                 point = hook_point(self._bridge, layer, ["attn.v.hook_out"], "values")
                 hooks.append((point, partial(self._keep_norms, layer, pack)))
-        # The plain layout runs the context for every query; it votes only the first time.
-        voters = int(((pack.positions >= self._voted) & (pack.positions < self._shared)).sum())
-        if voters:
-            self._voted += voters
-            hooks += [
-                (point, partial(self._vote, layer, pack.cached, voters))
-                for layer, point in enumerate(self._patterns)
-            ]
         if pack.rows:
             mix = self._mix(pack)
             hooks += [
-                (self._patterns[layer], partial(self._add, index, mix))
+                (self._finder.patterns[layer], partial(self._add, index, mix))
                 for index, layer in enumerate(self._layers)
             ]
         return hooks
@@ -106,13 +96,6 @@ class AttentionReader:
             mix[kind, rows] += 1 / (len(rows) * counts[kind])
         self._own_tokens += mix @ (pack.positions - self._shared + 1)
         return torch.as_tensor(mix, dtype=torch.float32, device=self._device)
-
-    def _vote(
-        self, layer: int, cached: int, voters: int, pattern: Float[Tensor, "1 head row key"]
-    ) -> None:
-        keys = cached + voters
-        drawn = pattern[0, :, :voters, :keys].float().mean(dim=0) >= SINK_SHARE
-        self._votes[layer, :keys] += drawn.tril(cached - 1).sum(dim=0)
 
     def _keep_norms(self, layer: int, pack: Pack, values: Tensor) -> None:
         heads, width = self._bridge.cfg.n_heads, self._bridge.cfg.d_head
@@ -146,13 +129,11 @@ class AttentionReader:
         learned = getattr(self._bridge.blocks[0].attn, "sinks", None) is not None
         if not learned and abs(rest).max() > 0.05:
             raise InterpError("This model's attention weights do not sum to 1 at their hook.")
-        later = self._shared - 1 - np.arange(self._shared)
-        votes = self._votes.cpu().numpy().max(axis=0)
         return Attention(
             kinds=self._kinds,
             context=sums[..., :-1],
             query=sums[..., -1],
             query_tokens=self._own_tokens,
             learned_sink=rest.clip(min=0) if learned else None,
-            sinks=np.flatnonzero((later >= SINK_OBSERVERS) & (2 * votes >= later)).tolist(),
+            sinks=self._finder.sinks(),
         )

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.architectures import SITE_HOOKS
+from interp.model.architectures import site_hook
 from interp.model.packing import Pack
 from interp.model.passes import Hook, device_of
 from interp.model.tokens import Tokens
@@ -39,14 +39,6 @@ class Activations(Mapping[str, Tensor]):
     def __repr__(self) -> str:
         shapes = ", ".join(f"{site} {list(tensor.shape)}" for site, tensor in self.items())
         return f"<Activations: {shapes}>"
-
-
-def hook_point(bridge: Any, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
-    """The first of the hooks `names` that this layer has."""
-    for name in names:
-        if (point := bridge.get_hook_point(f"blocks.{layer}.{name}")) is not None:
-            return point
-    raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
 
 
 def rows_read(pack: Pack, tokens: Tokens, position: str) -> dict[int, list[int]]:
@@ -77,12 +69,15 @@ class Capture:
         self._tokens, self._layers, self._position = tokens, layers, position
         self._device, self._heads = device_of(bridge), bridge.cfg.n_heads
         self._points = {
-            (site, index): hook_point(bridge, layer, SITE_HOOKS[site], site)
+            (site, index): site_hook(bridge, layer, site)
             for site in sites
             for index, layer in enumerate(layers)
         }
         self._tensors: dict[str, Tensor] = {}
         self._unseen = dict.fromkeys(self._points)
+
+    def reset(self) -> None:
+        """A second pass writes over the first."""
 
     def __call__(self, pack: Pack) -> list[tuple[torch.nn.Module, Hook]]:
         read = rows_read(pack, self._tokens, self._position)

@@ -15,9 +15,10 @@ from transformers import DynamicCache
 
 from interp.errors import InterpError
 from interp.model.answers import Reply
-from interp.model.layouts import run_plain
-from interp.model.packing import Pack, Step, trees
-from interp.model.passes import Passes, Reader, as_row, fork
+from interp.model.edits import Edit
+from interp.model.layouts import plain_pass, run_plain
+from interp.model.packing import Pack, Step, follow, trees, whole
+from interp.model.passes import Passes, Reader, as_row, columns, fork
 from interp.model.tokens import Tokens
 from interp.progress import progress
 
@@ -29,26 +30,30 @@ _MOST_KEYS, _MOST_PAIRS = 4096, 150_000
 class PlainDecoder:
     """Each prompt in full and alone."""
 
-    def __init__(self, bridge: Any) -> None:
-        self._bridge = bridge
+    def __init__(self, bridge: Any, edit: Edit | None = None) -> None:
+        self._bridge, self._edit = bridge, edit
 
     def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
-        bridge = self._bridge
+        bridge, edit = self._bridge, self._edit
         if reader:
-            run_plain(bridge, tokens, len(bridge.blocks), reader)
+            run_plain(bridge, tokens, len(bridge.blocks), reader, edit)
         for number, reply in enumerate(progress(replies, label="Answers", unit="query")):
             prompt = np.concatenate([tokens.prefix, tokens.suffixes[number]])
             for name, draft in reply.drafts.items():
-                whole = as_row(np.array([*prompt, *draft.ids[:-1]]), bridge)
-                logits = bridge(whole, use_cache=False)[0, len(prompt) - 1 :].float()
-                scores = _log_probs(logits, list(range(len(logits))), draft.ids)
+                logits = plain_pass(bridge, whole(tokens, number, draft.ids[:-1]), None, edit)
+                logits = logits[0, len(prompt) - 1 :].float()
+                scores = log_probs(logits, list(range(len(logits))), draft.ids)
                 reply.log_probs[name] = sum(scores[draft.answer_start :])
+            # Under an edit nothing is cached: a model's own cache drops keys outside its window.
+            while edit and not reply.done:
+                logits = plain_pass(bridge, whole(tokens, number, reply.ids), None, edit)
+                reply.ids += greedy(logits[0, -1:].float())
             ids, cache = prompt, None
             while not reply.done:
                 logits, cache = bridge(
                     as_row(ids, bridge), "logits_and_cache", past_key_values=cache, use_cache=True
                 )
-                reply.ids += _greedy(logits[0, -1:].float())
+                reply.ids += greedy(logits[0, -1:].float())
                 ids = np.array([*prompt, *reply.ids] if cache is None else reply.ids[-1:])
 
     def finish(self) -> None:
@@ -56,21 +61,27 @@ class PlainDecoder:
 
 
 class TreeDecoder:
-    """A reply is complete only after `finish`."""
+    """A reply is complete only after `finish`.
 
-    def __init__(self, passes: Passes) -> None:
+    Given a `context` that has been run, or passes with an edit, it takes only that episode.
+    """
+
+    def __init__(self, passes: Passes, context: Any = None) -> None:
+        self._context = context
         self._passes, self._waiting, self._contexts = passes, _Waiting(), 0
 
     def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
         self._contexts += 1
         chunk, cached = self._passes.chunk, len(tokens.prefix)
         drafts = [[d.ids[:-1] for d in reply.drafts.values()] for reply in replies]
-        if sum(map(len, tokens.suffixes)) + sum(len(d) for own in drafts for d in own) < chunk // 2:
+        rows = sum(map(len, tokens.suffixes)) + sum(len(d) for own in drafts for d in own)
+        if self._context is None and rows < chunk // 2:
             # So few queries share a pass with the context's end.
             cached = max(0, round(cached / chunk) - 1) * chunk
         stems = [np.concatenate([tokens.prefix[cached:], suffix]) for suffix in tokens.suffixes]
         with progress(label="Answers", unit="query", total=len(replies)) as bar:
-            context = self._passes.context(tokens.prefix[:cached], reader)
+            if (context := self._context) is None:
+                context = self._passes.context(tokens.prefix[:cached], reader)
             size = chunk + len(tokens.prefix) - cached
             for pack in trees(stems, cached, size, drafts):
                 self._run(pack, fork(context), len(tokens.prefix), replies, reader)
@@ -86,16 +97,16 @@ class TreeDecoder:
         child = pack.children()
         # For each draft, the rows that predict its tokens.
         paths = {
-            (query, name): _follow(child, rows[-1], draft.ids[:-1])
+            (query, name): follow(child, rows[-1], draft.ids[:-1])
             for query, rows in pack.rows.items()
             for name, draft in replies[query].drafts.items()
         }
         read = sorted({rows[-1] for rows in pack.rows.values()}.union(*paths.values()))
         place = {row: index for index, row in enumerate(read)}
         logits = self._passes.logits(pack, cache, read, reader)
-        best = _greedy(logits)
+        best = greedy(logits)
         wanted = [token for query, name in paths for token in replies[query].drafts[name].ids]
-        scores = iter(_log_probs(logits, [place[r] for p in paths.values() for r in p], wanted))
+        scores = iter(log_probs(logits, [place[r] for p in paths.values() for r in p], wanted))
         for (query, name), path in paths.items():
             own = [next(scores) for _ in path]
             replies[query].log_probs[name] = sum(own[replies[query].drafts[name].answer_start :])
@@ -108,9 +119,8 @@ class TreeDecoder:
                 path.append(row)
                 reply.ids.append(best[place[row]])
             if not reply.done:
-                unfinished.append(
-                    (reply, [pack.cached + row for row in path][shared - pack.cached :])
-                )
+                keys = [pack.cached + row for row in path][shared - pack.cached :]
+                unfinished.append((query, reply, keys))
         self._waiting.add(cache, self._contexts, shared, unfinished)
         if self._waiting.full:
             self.finish()
@@ -121,6 +131,7 @@ class _Waiting:
 
     def __init__(self) -> None:
         self._replies: list[Reply] = []
+        self._queries: list[int] = []
         self._contexts: list[int] = []
         self._next_positions: list[int] = []
         # A key belongs to a reply, by its index, or to a context, by its negated number.
@@ -134,27 +145,27 @@ class _Waiting:
         return keys > _MOST_KEYS or keys * len(self._replies) > _MOST_PAIRS
 
     def add(
-        self, cache: Any, context: int, shared: int, unfinished: list[tuple[Reply, list[int]]]
+        self, cache: Any, context: int, shared: int, unfinished: list[tuple[int, Reply, list[int]]]
     ) -> None:
         """Keep the context's `shared` first columns of `cache` once, and each reply's own."""
         if not unfinished:
             return
-        columns: list[int] = []
+        kept: list[int] = []
 
         def keep(owner: int, own: Sequence[int], first_position: int) -> None:
-            columns.extend(own)
+            kept.extend(own)
             self._owners += [owner] * len(own)
             self._positions += range(first_position, first_position + len(own))
 
         if -context not in self._contexts:
             keep(-context, range(shared), 0)
-        for reply, own in unfinished:
+        for query, reply, own in unfinished:
             keep(len(self._replies), own, shared)
             self._replies.append(reply)
+            self._queries.append(query)
             self._contexts.append(-context)
             self._next_positions.append(shared + len(own))
-        kept = torch.tensor(columns, device=cache.layers[0].keys.device)
-        self._pieces.append([(e.keys[:, :, kept], e.values[:, :, kept]) for e in cache.layers])
+        self._pieces.append([(each.keys, each.values) for each in columns(cache, kept).layers])
 
     def step_to_the_end(self, passes: Passes) -> None:
         cache = DynamicCache()
@@ -170,23 +181,17 @@ class _Waiting:
             step = Step(
                 ids=np.array([self._replies[index].ids[-1] for index in live]),
                 positions=np.array(positions),
+                owners=np.array(self._queries)[live],
                 key_positions=np.array(self._positions),
                 own_keys=(owners == mine[:, :1]) | (owners == mine[:, 1:]),
             )
-            tokens = _greedy(passes.logits(step, cache, range(len(live))))
+            tokens = greedy(passes.logits(step, cache, range(len(live))))
             for index, token in zip(live, tokens, strict=True):
                 self._replies[index].ids.append(token)
                 self._next_positions[index] += 1
 
 
-def _follow(child: dict[tuple[int, int], int], row: int, ids: list[int]) -> list[int]:
-    path = [row]
-    for token in ids:
-        path.append(child[path[-1], token])
-    return path
-
-
-def _greedy(logits: Float[Tensor, "row vocabulary"]) -> list[int]:
+def greedy(logits: Float[Tensor, "row vocabulary"]) -> list[int]:
     top, best = logits.max(dim=-1)
     if not top.isfinite().all():
         raise InterpError(
@@ -196,7 +201,7 @@ def _greedy(logits: Float[Tensor, "row vocabulary"]) -> list[int]:
     return best.tolist()
 
 
-def _log_probs(
+def log_probs(
     logits: Float[Tensor, "row vocabulary"], rows: list[int], tokens: list[int]
 ) -> list[float]:
     return (logits[rows, tokens] - logits.logsumexp(dim=-1)[rows]).tolist() if rows else []

@@ -1,8 +1,8 @@
 """The model as experiments and users see it."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import pandas as pd
@@ -14,13 +14,19 @@ from interp.model.answers import Reply, Speller
 from interp.model.architectures import Architecture
 from interp.model.capture import Activations, Capture
 from interp.model.decoding import PlainDecoder, TreeDecoder
+from interp.model.edits import Edit
+from interp.model.interventions import Intervention
 from interp.model.layouts import run_plain, run_tree
 from interp.model.passes import Passes, Reader, device_of
+from interp.model.resolving import resolve
 from interp.model.scoring import Scoring, open_replies
+from interp.model.sinks import SinkFinder
 from interp.model.tokens import Tokens, tokenise
 from interp.progress import progress
 from interp.settings.layers import LayerChoice, pick_layers
 from interp.settings.model import CaptureSettings, EngineSettings
+
+Interventions = Intervention | Iterable[Intervention]
 
 _LIBRARIES = ("accelerate", "torch", "transformer_lens", "transformers")
 
@@ -63,6 +69,7 @@ class HookedModel:
         layers: LayerChoice = "all",
         position: str = "last",
         layout: str = "auto",
+        interventions: Interventions = (),
     ) -> Activations:
         """Each query's activations, in the episode's order.
 
@@ -72,6 +79,7 @@ class HookedModel:
             position: The `last` prompt token, or the `mean` over the query's tokens.
             layout: `tree` runs the context once, and `plain` runs each prompt in full. `auto` is
                 tree wherever that is exact, and warns otherwise.
+            interventions: Any `Block`, `Patch` and `Steer` to apply, in order.
         """
         sites = [sites] if isinstance(sites, str) else list(sites)
         CaptureSettings.of(sites=sites, position=position)
@@ -79,12 +87,20 @@ class HookedModel:
         tokens = self._tokenise(episode)
         layout = self._announce_layout(layout)
         reader = Capture(self.bridge, tokens, sites, picked, position)
-        self._run(tokens, picked[-1] + 1, reader, layout)
+        edit = self._edit(interventions, episode, tokens, layout)
+        self._run(tokens, picked[-1] + 1, reader, layout, edit)
         return Activations(reader.tensors(), picked, layout)
 
-    def score(self, episode: Episode, *, layout: str = "auto") -> pd.DataFrame:
+    def score(
+        self, episode: Episode, *, layout: str = "auto", interventions: Interventions = ()
+    ) -> pd.DataFrame:
         """A row per query: its greedy output, judged, and its candidates' log-probabilities."""
-        return pd.DataFrame(self._score([episode], layout)).drop(columns="context_id")
+        tokens = self._tokenise(episode)
+        replies = self._replies(episode, tokens, every_candidate=True)
+        layout = self._announce_layout(layout)
+        scoring = self._scoring(layout, self._edit(interventions, episode, tokens, layout))
+        scoring.add(0, tokens, replies)
+        return pd.DataFrame(scoring.records()).drop(columns="context_id")
 
     # The methods below are for the experiments in this package. They are not public.
 
@@ -116,13 +132,26 @@ class HookedModel:
         most = self._architecture.max_tokens
         return open_replies(self._speller, episode, tokens, most, every_candidate)
 
-    def _scoring(self, layout: str) -> Scoring:
-        bridge = self.bridge.eval()
+    def _scoring(self, layout: str, edit: Edit | None = None, context: Any = None) -> Scoring:
+        """An `edit`, or a `context` that has been run, belongs to one episode."""
         if layout == "plain":
-            return Scoring(self._speller, PlainDecoder(bridge))
-        return Scoring(
-            self._speller, TreeDecoder(Passes(bridge, self._architecture, self.n_layers))
-        )
+            return Scoring(self._speller, PlainDecoder(self.bridge.eval(), edit))
+        return Scoring(self._speller, TreeDecoder(self._passes().edited(edit), context))
+
+    def _passes(self, depth: int | None = None) -> Passes:
+        return Passes(self.bridge.eval(), self._architecture, depth or self.n_layers)
+
+    def _edit(
+        self, interventions: Interventions, episode: Episode, tokens: Tokens, layout: str
+    ) -> Edit | None:
+        sinks = cache(lambda: self._sinks(tokens, layout))
+        edit = resolve(interventions, self.bridge, episode, tokens, sinks)
+        return edit if edit.first_layer < self.n_layers else None
+
+    def _sinks(self, tokens: Tokens, layout: str) -> list[int]:
+        finder = SinkFinder(self.bridge, len(tokens.prefix))
+        self._run(tokens.select([0]), self.n_layers, finder, layout)
+        return finder.sinks()
 
     def _tokenise(self, episode: Episode) -> Tokens:
         tokens = tokenise(self.tokenizer, episode)
@@ -166,12 +195,13 @@ class HookedModel:
         return layout
 
     @torch.no_grad()
-    def _run(self, tokens: Tokens, depth: int, reader: Reader, layout: str) -> None:
-        self.bridge.eval()
+    def _run(
+        self, tokens: Tokens, depth: int, reader: Reader, layout: str, edit: Edit | None = None
+    ) -> None:
         if layout == "tree":
-            run_tree(Passes(self.bridge, self._architecture, depth), tokens, reader)
+            run_tree(self._passes(depth).edited(edit), tokens, reader)
         else:
-            run_plain(self.bridge, tokens, depth, reader)
+            run_plain(self.bridge.eval(), tokens, depth, reader, edit)
 
     def __repr__(self) -> str:
         return f"<HookedModel {self.name}: {self.n_layers} layers>"

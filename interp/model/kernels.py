@@ -43,16 +43,18 @@ def fast_linears(bridge: Any) -> Forwards:
 
 
 @contextmanager
-def swapped(forwards: Forwards) -> Iterator[None]:
-    """Give modules other `forward` methods, except those that someone has given one already."""
-    plain = [module for module in forwards if "forward" not in vars(module)]
+def swapped(forwards: Forwards, over: bool = False) -> Iterator[None]:
+    """Give modules other `forward` methods; only with `over`, those that were given one already."""
+    before = {m: vars(m).get("forward") for m in forwards if over or "forward" not in vars(m)}
     try:
-        for module in plain:
+        for module in before:
             vars(module)["forward"] = forwards[module]
         yield
     finally:
-        for module in plain:
+        for module, forward in before.items():
             vars(module).pop("forward", None)
+            if forward:
+                vars(module)["forward"] = forward
 
 
 def _attend_in_blocks(
@@ -60,7 +62,7 @@ def _attend_in_blocks(
     query: Float[Tensor, "1 head row d_head"],
     key: Float[Tensor, "1 kv_head key d_head"],
     value: Float[Tensor, "1 kv_head key d_head"],
-    mask: Float[Tensor, "1 1 row key"],
+    mask: Float[Tensor, "1 #head row key"],
     scaling: float,
     **_: Any,
 ) -> tuple[Float[Tensor, "1 row head d_head"], None]:

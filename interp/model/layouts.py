@@ -1,23 +1,29 @@
 """The two ways to run an episode's prompts past a reader."""
 
+from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
-
-from interp.model.packing import line, trees
+from interp.model.edits import Edit
+from interp.model.packing import Pack, trees, whole
 from interp.model.passes import Passes, Reader, as_row, fork, hooked
 from interp.model.tokens import Tokens
 from interp.progress import progress
 
 
-def run_plain(bridge: Any, tokens: Tokens, depth: int, reader: Reader) -> None:
+def plain_pass(
+    bridge: Any, pack: Pack, reader: Reader | None, edit: Edit | None, depth: int | None = None
+) -> Any:
+    """One whole sequence under the model's own mask. Without a `depth`, this gives the logits."""
+    layers = len(bridge.blocks) if depth is None else depth
+    editing = edit.applied(pack, layers, verify=True) if edit else nullcontext()
+    with editing, hooked(reader(pack) if reader else []):
+        return bridge(as_row(pack.ids, bridge), stop_at_layer=depth, use_cache=False)
+
+
+def run_plain(bridge: Any, tokens: Tokens, depth: int, reader: Reader, edit: Edit | None) -> None:
     """Run every prompt in full and alone, with no padding, through the first `depth` layers."""
-    shared = len(tokens.prefix)
-    for number, suffix in enumerate(progress(tokens.suffixes, label="Queries", unit="query")):
-        ids = np.concatenate([tokens.prefix, suffix])
-        pack = line(ids, rows={number: list(range(shared, len(ids)))})
-        with hooked(reader(pack)):
-            bridge(as_row(pack.ids, bridge), stop_at_layer=depth, use_cache=False)
+    for query in progress(range(len(tokens.suffixes)), label="Queries", unit="query"):
+        plain_pass(bridge, whole(tokens, query), reader, edit, depth)
 
 
 def run_tree(passes: Passes, tokens: Tokens, reader: Reader) -> None:

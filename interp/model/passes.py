@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.model.architectures import Architecture
+from interp.model.edits import Edit
 from interp.model.kernels import fast_linears, fused_attention, swapped
 from interp.model.packing import Pack, Step, line
 from interp.model.tokens import Ids
@@ -34,6 +35,9 @@ class Reader(Protocol):
     reads_attention: bool
 
     def __call__(self, pack: Pack) -> Hooks: ...
+
+    def reset(self) -> None:
+        """Forget the passes so far, before the episode is run again."""
 
 
 def device_of(bridge: Any) -> torch.device:
@@ -60,6 +64,14 @@ def fork(cache: Any) -> Any:
     return twin
 
 
+def columns(cache: Any, chosen: Sequence[int]) -> Any:
+    """A cache of some of the tokens of `cache`."""
+    twin, kept = fork(cache), torch.tensor(chosen, dtype=torch.long)
+    for layer in twin.layers:
+        layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
+    return twin
+
+
 class Passes:
     """Runs packs through a model's first `depth` layers."""
 
@@ -67,6 +79,12 @@ class Passes:
         self._bridge, self._windows = bridge, architecture.windows[:depth]
         self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
         self.chunk = CPU_CHUNK if device_of(bridge).type == "cpu" else GPU_CHUNK
+        self._edit: Edit | None = None
+
+    def edited(self, edit: Edit | None) -> "Passes":
+        twin = copy.copy(self)
+        twin._edit = edit
+        return twin
 
     def context(self, ids: Ids, reader: Reader | None) -> Any:
         """The keys and values of the tokens that all queries share."""
@@ -92,8 +110,6 @@ class Passes:
         bridge, first = self._bridge, self._windows[0]
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
         with swapped(self._linears), ExitStack() as stack:
-            if reader and isinstance(pack, Pack):
-                stack.enter_context(hooked(reader(pack)))
             if self._can_fuse and not (reader and reader.reads_attention):
                 stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
@@ -103,6 +119,11 @@ class Passes:
                     stack.enter_context(
                         block.attn.register_forward_pre_hook(swap, with_kwargs=True)
                     )
+            # After the masks, which it changes, and before the reader, which sees its changes.
+            if self._edit:
+                stack.enter_context(self._edit.applied(pack, len(self._windows)))
+            if reader and isinstance(pack, Pack):
+                stack.enter_context(hooked(reader(pack)))
             return bridge(
                 as_row(pack.ids, bridge),
                 position_ids=as_row(pack.positions, bridge),

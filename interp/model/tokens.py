@@ -4,13 +4,15 @@ Whole prompts are tokenised, and the shared part is found in the ids: a context 
 can end differently than it does in front of a query.
 """
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from interp.dataset.episode import Episode
+from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError
 
 Ids = Int[np.ndarray, " _token"]
@@ -33,6 +35,11 @@ class Tokens:
     @property
     def longest(self) -> int:
         return len(self.prefix) + max(map(len, self.suffixes))
+
+    def select(self, queries: Sequence[int]) -> "Tokens":
+        """These queries, which may repeat, on the same prefix."""
+        lengths = [self.query_lengths[query] for query in queries]
+        return replace(self, suffixes=[self.suffixes[q] for q in queries], query_lengths=lengths)
 
 
 def tokenise(tokenizer: Any, episode: Episode) -> Tokens:
@@ -58,6 +65,21 @@ def tokenise(tokenizer: Any, episode: Episode) -> Tokens:
         shared = int(differing[0]) if len(differing) else shared
     suffixes = [ids[shared:].copy() for ids in prompts]
     return Tokens(prompts[0][:shared], first_bounds[:shared], suffixes, query_lengths)
+
+
+def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Span | None]:
+    """The one span that each context token counts towards. One without text, as BOS, has none.
+
+    A token that straddles parts goes by its first visible character, so ` *` is an operator.
+    """
+    starts, found = [span.start for span in episode.spans], []
+    for start, end in bounds:
+        text = episode.context[start:end]
+        # Bytes of one character after the first have no text; they go with that character.
+        at = start + len(text) - len(text.lstrip()) if text.strip() else min(start, end - 1)
+        index = bisect_right(starts, at) - 1
+        found.append(episode.spans[index] if index >= 0 and at < episode.spans[index].end else None)
+    return found
 
 
 def _ids_and_ends(encoding: Any, length: int) -> tuple[Ids, Ids]:

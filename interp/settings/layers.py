@@ -1,4 +1,4 @@
-"""Choosing layers: `all`, `15,17,19`, `10-20`, `-1`, or the same as Python values."""
+"""Choosing layers, or heads: `all`, `15,17,19`, `10-20`, `-1`, or the same as Python values."""
 
 import operator
 import re
@@ -12,7 +12,7 @@ LayerChoice = str | SupportsIndex | Iterable[SupportsIndex]
 _RANGE = re.compile(r"\s*(-?\d+)\s*(?:-\s*(-?\d+)\s*)?")
 
 
-def layer_text(choice: LayerChoice) -> str:
+def layer_text(choice: LayerChoice, what: str = "layer") -> str:
     """The choice as the command line spells it. This checks the spelling, not the range."""
     if not isinstance(choice, str):
         values = choice if isinstance(choice, Iterable) else [choice]
@@ -21,27 +21,28 @@ def layer_text(choice: LayerChoice) -> str:
         except TypeError:
             choice = repr(choice)
     if choice != "all" and not all(_RANGE.fullmatch(part) for part in choice.split(",")):
-        raise InterpError(f"Bad layers {choice!r}: write all, 15,17,19, 10-20 or -1.")
+        raise InterpError(f"Bad {what}s {choice!r}: write all, 15,17,19, 10-20 or -1.")
     return choice
 
 
-def pick_layers(choice: LayerChoice, n_layers: int) -> list[int]:
+def pick_layers(choice: LayerChoice, n_layers: int, what: str = "layer") -> list[int]:
     """The chosen layers in ascending order. Ranges include both ends; -1 is the last layer."""
-    text = layer_text(choice)
+    text = layer_text(choice, what)
     if text == "all":
         return list(range(n_layers))
     picked: set[int] = set()
     for first, last in _RANGE.findall(text):
-        start, stop = _resolve(int(first), n_layers), _resolve(int(last or first), n_layers)
+        start, stop = (_resolve(int(end), n_layers, what) for end in (first, last or first))
         if start > stop:
-            raise InterpError(f"Bad layers {text!r}: the range {first}-{last} runs backwards.")
+            raise InterpError(f"Bad {what}s {text!r}: the range {first}-{last} runs backwards.")
         picked.update(range(start, stop + 1))
     return sorted(picked)
 
 
-def _resolve(layer: int, n_layers: int) -> int:
+def _resolve(layer: int, n_layers: int, what: str) -> int:
     if not -n_layers <= layer < n_layers:
         raise InterpError(
-            f"Layer {layer} is out of range: the model has {n_layers} layers, 0 to {n_layers - 1}."
+            f"{what.title()} {layer} is out of range: the model has {n_layers} {what}s, "
+            f"0 to {n_layers - 1}."
         )
     return layer % n_layers

@@ -1,0 +1,76 @@
+"""Interventions as a researcher would write them: PyTorch hooks on plain transformers."""
+
+from contextlib import ExitStack, contextmanager
+
+import tiny
+import torch
+
+
+def blocks_of(model):
+    return next(m for m in model.modules() if isinstance(m, torch.nn.ModuleList))
+
+
+def tokens_in(episode, wanted):
+    """The context's tokens whose first visible character lies in a span that is `wanted`."""
+    chosen = []
+    for index, (start, end) in enumerate(tiny.tokenizer()(episode.prompts[0]).encodings[0].offsets):
+        text = episode.context[start:end]
+        at = start + (len(text) - len(text.lstrip()) if text.strip() else 0)
+        if text and any(s.start <= at < s.end and wanted(s) for s in episode.spans):
+            chosen.append(index)
+    return chosen
+
+
+@contextmanager
+def blocked(model, layers, heads, rows, keys):
+    """`rows` is a slice of positions."""
+
+    def hide(_module, args, kwargs):
+        mask = kwargs["attention_mask"].expand(1, model.config.num_attention_heads, -1, -1).clone()
+        for head in heads:
+            mask[0, head, rows, keys] = -1e30
+        return args, {**kwargs, "attention_mask": mask}
+
+    with ExitStack() as stack:
+        for layer in layers:
+            block = blocks_of(model)[layer]
+            attention = next(m for n, m in block.named_children() if n.endswith(("attn", "ention")))
+            stack.enter_context(attention.register_forward_pre_hook(hide, with_kwargs=True))
+        yield
+
+
+def rewritten(model, site, layer, position, change):
+    """A handle. `change` takes the site's vector at `position` and gives the new one."""
+    block = blocks_of(model)[layer]
+    endings = {"mlp_out": tiny.MLP_OUTPUTS, "resid_post": ""}.get(site, tiny.ATTENTION_OUTPUTS)
+    module = next((m for name, m in block.named_modules() if name.endswith(endings)), None)
+
+    def edit(value):
+        if isinstance(value, tuple):
+            return (edit(value[0]), *value[1:])
+        flat = value.reshape(-1, value.shape[-1]).clone()
+        flat[position] = change(flat[position])
+        return flat.reshape(value.shape)
+
+    if site == "z":
+        return module.register_forward_pre_hook(lambda _m, inputs: edit(inputs))
+    return (module or block.mlp).register_forward_hook(lambda _m, _i, output: edit(output))
+
+
+@torch.no_grad()
+def next_log_probs(model, ids):
+    return model(torch.tensor([ids])).logits[0].log_softmax(-1)
+
+
+def answer_log_prob(model, prompt, answer):
+    own, whole = tiny.tokenizer()([prompt, f"{prompt} {answer}\n"]).input_ids
+    scores = next_log_probs(model, whole[:-1])
+    return sum(scores[at - 1, whole[at]].item() for at in range(len(own), len(whole)))
+
+
+def greedy(model, prompt, steps):
+    ids = tiny.tokenizer()(prompt).input_ids
+    for _ in range(steps):
+        ids.append(int(next_log_probs(model, ids)[-1].argmax()))
+    text = tiny.tokenizer().decode(ids[-steps:])
+    return text.partition("\n")[0].partition("</s>")[0].strip()
