@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from interp.dataset.tasks import task
     from interp.errors import InterpError
     from interp.experiments.attention import attention
+    from interp.experiments.knockout import knockout
     from interp.experiments.layer_sim import layer_sim
+    from interp.experiments.patch import patch
     from interp.experiments.probe import probe
     from interp.experiments.sweep import sweep
     from interp.model.hooked import HookedModel
@@ -29,9 +31,11 @@ __all__ = [
     "Result",
     "Steer",
     "attention",
+    "knockout",
     "layer_sim",
     "load",
     "open_run",
+    "patch",
     "probe",
     "sweep",
     "task",
@@ -46,9 +50,11 @@ _HOMES = {
     "Result": "result",
     "Steer": "model.interventions",
     "attention": "experiments.attention",
+    "knockout": "experiments.knockout",
     "layer_sim": "experiments.layer_sim",
     "load": "model.loading",
     "open_run": "result",
+    "patch": "experiments.patch",
     "probe": "experiments.probe",
     "sweep": "experiments.sweep",
     "task": "dataset.tasks",

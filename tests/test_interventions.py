@@ -130,7 +130,7 @@ def test_sinks_are_spared_unless_asked_for(model, short, monkeypatch):
 def test_empty_interventions_change_nothing(model, short):
     before = model.score(short)
     own = model.capture(short, "z")["z"][:, 1]
-    for nothing in ([], Block([]), Steer("z", 0, torch.ones(32), 0), Patch("z", 1, own)):
+    for nothing in ([], Block([]), Steer("z", 0, torch.ones(32), 0.0), Patch("z", 1, own)):
         pd.testing.assert_frame_equal(model.score(short, interventions=nothing), before, atol=1e-4)
 
 
@@ -198,7 +198,7 @@ def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
         (Steer("attn_out", 3, torch.ones(32)), "Layer 3 is out of range"),
         (Steer("attn_out", 0, torch.full([32], torch.nan)), "NaN"),
         (Steer("attn_out", 0, "up"), "array of numbers"),
-        ("simple", "An intervention is"),
+        (iter(["simple"]), "An intervention is"),
     ],
 )
 def test_bad_interventions(model, short, intervention, message):

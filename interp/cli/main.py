@@ -16,6 +16,7 @@ from interp.cli import terminal
 from interp.cli.flags import flags, given
 from interp.cli.output import new_folder, show
 from interp.errors import InterpError
+from interp.settings.causal import CausalSettings, KnockoutSettings, PatchSettings
 from interp.settings.experiments import (
     AttentionSettings,
     InsideSettings,
@@ -72,7 +73,9 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     terminal.say(f"Wrote {len(records)} prompts to {out}")
 
 
-def _add_experiment(command: str, settings: type[InsideSettings], summary: str) -> None:
+def _add_experiment(
+    command: str, settings: type[InsideSettings | CausalSettings], summary: str
+) -> None:
     def run(**options: Any) -> None:
         from interp.dataset.tasks import definition
         from interp.runs.folder import check_destination
@@ -92,6 +95,8 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
 _add_experiment("layer-sim", LayerSimSettings, "Compare the queries' activations in every layer.")
 _add_experiment("attention", AttentionSettings, "Measure which examples the queries attend to.")
 _add_experiment("probe", ProbeSettings, "Train linear probes for the query's kind, with controls.")
+_add_experiment("knockout", KnockoutSettings, "Block attention to examples, and see what changes.")
+_add_experiment("patch", PatchSettings, "Copy activations between runs, steer, and apply a lens.")
 
 
 @cli.command(

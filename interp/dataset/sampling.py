@@ -26,7 +26,7 @@ def sample_episode(
     keep: Filter = None,
 ) -> Episode:
     """The seed's episode number `context`, with queries from one fold or from all."""
-    sampler = _Sampler(task, settings)
+    sampler = Sampler(task, settings)
     each, left = divmod(settings.queries, len(task.simple_kinds))
     counts = {kind: each + (index < left) for index, kind in enumerate(task.simple_kinds)}
     queries = [
@@ -43,7 +43,7 @@ def spread_queries(
     """Distinct queries of one kind, `per_context` of them against each context in turn."""
     if kind not in task.shapes:
         raise unknown(f"query kind for {task.name}:", kind, task.shapes)
-    sampler = _Sampler(task, settings)
+    sampler = Sampler(task, settings)
     items = sampler.pools.queries(kind, settings.queries, 0)
     for context, start in enumerate(range(0, len(items), per_context)):
         cases = [sampler.case(kind, item) for item in items[start : start + per_context]]
@@ -68,7 +68,7 @@ def write(
     return Writer(settings.style, step_order(task.shapes[COMPOSITE])).episode(examples, queries)
 
 
-class _Sampler:
+class Sampler:
     def __init__(self, task: Definition, settings: EpisodeSettings) -> None:
         self.task, self.settings, self.pools = task, settings, split(task, settings.seed)
         self.operators = chosen_operators(task, settings.operators)

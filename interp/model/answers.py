@@ -74,6 +74,12 @@ class Speller:
             **{f"logp_{name}": value for name, value in reply.log_probs.items()},
         }
 
+    def end_alike(self, token: int, other: int) -> bool:
+        """Whether both end the line, with the same text before its end."""
+        texts = (self._text([] if t in self._end_ids else [t]) for t in (token, other))
+        same = len({text.partition("\n")[0].rstrip() for text in texts}) == 1
+        return same and self.ends_line(token) and self.ends_line(other)
+
     def _after(self, before: str, text: str) -> list[int]:
         """The tokens of `text` where it follows `before`, whose own tokens stay as they are."""
         own, both, alone = self._tokenizer([before, before + text, text], add_special_tokens=False)[

@@ -47,6 +47,7 @@ class Architecture:
     """What the engine needs to know of a model, all of it from the config."""
 
     n_layers: int
+    n_heads: int
     max_tokens: int | None
     windows: tuple[int | None, ...]
     """How many positions each layer sees, its own included. None for all."""
@@ -58,6 +59,7 @@ class Architecture:
         config = config.get_text_config()
         return cls(
             n_layers=config.num_hidden_layers,
+            n_heads=config.num_attention_heads,
             max_tokens=getattr(config, "max_position_embeddings", None),
             windows=_windows(config),
             why_not_tree=_why_not_tree(config),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -44,6 +44,10 @@ class Write:
     heads: list[int] | None = None
     steps: Int[np.ndarray, " query"] | int = 0
     """How many tokens after the prompt's last."""
+
+    def only(self, queries: Bool[np.ndarray, " query"]) -> "Write":
+        # No token that a query owns comes before its last prompt token.
+        return replace(self, steps=np.where(queries, self.steps, -1))
 
 
 class Edit:

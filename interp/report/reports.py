@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.report import attention, layer_sim, probe, sweep
+from interp.report import attention, knockout, layer_sim, patch, probe, sweep
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
@@ -11,6 +11,8 @@ _REPORTS = {
     "layer-sim": layer_sim.draw,
     "attention": attention.draw,
     "probe": probe.draw,
+    "knockout": knockout.draw,
+    "patch": patch.draw,
     "sweep": sweep.draw,
     "sweep-plan": sweep.draw_plan,
 }

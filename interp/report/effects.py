@@ -1,0 +1,46 @@
+"""Figures that the reports of interventions share."""
+
+from collections.abc import Mapping, Sequence
+
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from interp.report import style
+
+_COLUMNS = 2
+
+
+def panels(titles: Sequence[str], height: int = 300, **options: object) -> go.Figure:
+    """Panels in two columns. `place` says where each one is."""
+    rows = -(-len(titles) // _COLUMNS)
+    figure = make_subplots(
+        rows=rows,
+        cols=min(len(titles), _COLUMNS),
+        subplot_titles=[style.label(title) for title in titles],
+        vertical_spacing=0.33 / rows,
+        **options,
+    )
+    return style.styled(figure, 60 + height * rows).update_layout(legend_y=1 + 0.12 / rows)
+
+
+def place(index: int) -> tuple[int, int]:
+    """A panel's row and column."""
+    return index // _COLUMNS + 1, index % _COLUMNS + 1
+
+
+def head_maps(maps: Mapping[str, go.Figure], shared: bool) -> go.Figure:
+    """Figures from `style.head_map` as panels, on a `shared` scale or, for two, each on its own."""
+    figure = panels(list(maps), horizontal_spacing=0.16)
+    for index, each in enumerate(maps.values()):
+        row, column = place(index)
+        heat = each.data[0]
+        if shared:
+            heat.coloraxis = "coloraxis"
+            scale = {"colorscale": heat.colorscale, "reversescale": True, "cmid": heat.zmid}
+            figure.update_layout(coloraxis={**scale, "colorbar": heat.colorbar.to_plotly_json()})
+        else:
+            heat.colorbar.update(title="", x=0.43 if column == 1 else 1.01)
+        figure.add_traces(list(each.data), rows=row, cols=column)
+        figure.update_xaxes(each.layout.xaxis, row=row, col=column)
+        figure.update_yaxes(each.layout.yaxis, row=row, col=column)
+    return figure.update_layout(showlegend=False)
