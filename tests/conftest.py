@@ -24,6 +24,15 @@ def model():
     return tiny.pair("llama-gqa")[1]
 
 
+@pytest.fixture(scope="module")
+def terse():
+    """Outputs stop after this many tokens: a random model would never end its line."""
+    with pytest.MonkeyPatch.context() as patch:
+        cut_short = property(lambda r: bool(r.ids) and (r.ends_line(r.ids[-1]) or len(r.ids) >= 3))
+        patch.setattr("interp.model.answers.Reply.done", cut_short)
+        yield 3
+
+
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")

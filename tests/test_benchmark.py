@@ -1,6 +1,8 @@
 """The benchmark's routes must compute the same thing. Their speed is not tested."""
 
 import capture
+import knockout
+import pytest
 import scoring
 import tiny
 import torch
@@ -21,3 +23,10 @@ def test_batched_generate_is_given_the_same_job(model, episode):
     assert reference.outputs(episode.prompts, batch=3) == alone
     ours = model.score(episode)["output"]
     assert all(a == b for a, b, r in zip(ours, alone, replies, strict=True) if r.limit == limit)
+
+
+@torch.no_grad()
+def test_the_hook_loop_blocks_what_the_scan_does(model, episode):
+    ours, sample = knockout.scan(model, episode), [(0, 0), (1, 3), (2, 5)]
+    theirs = knockout.Loop(model, episode).scores(sample)
+    assert theirs == pytest.approx([ours[place] for place in sample], abs=1e-3)
