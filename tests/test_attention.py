@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, DynamicCache
 import interp
 from interp.analysis.attention import label_tokens, own_kind_preference
 from interp.analysis.intervals import ratio_of_means
-from interp.model import passes
+from interp.model import memory
 from interp.model.tokens import _ids_and_ends, tokenise
 
 SMALL = {"task": "past-tense+swap", "k": 2, "kc": 1, "queries": 4, "contexts": 1}
@@ -61,7 +61,7 @@ def assert_masses(result, wanted):
 @pytest.mark.filterwarnings("ignore:Using the slower")
 @pytest.mark.parametrize("name", [*tiny.TREE, *tiny.PLAIN])
 def test_masses_equal_transformers(name, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 24)
+    monkeypatch.setattr(memory, "CPU_CHUNK", 24)
     model, hooked = tiny.pair(name)
     position = "mean" if "window" in name or "gemma" in name else "last"
     result = interp.attention(hooked, **SMALL, position=position)
@@ -86,7 +86,7 @@ def test_real_masses_and_the_two_sinks_of_smollm2(smol):
 @pytest.mark.parametrize("site", ["attn_out", "z"])
 @pytest.mark.parametrize("name", ["llama-gqa", "gpt2", "gpt-neox", "phi3-window"])
 def test_weighting_by_norm(name, site, layout, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 24)
+    monkeypatch.setattr(memory, "CPU_CHUNK", 24)
     model, hooked = tiny.pair(name)
     outputs = [m for n, m in model.named_modules() if n.endswith(tiny.ATTENTION_OUTPUTS)]
 

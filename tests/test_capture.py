@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import interp
 from interp.dataset.episode import Query
-from interp.model import passes
+from interp.model import memory
 from interp.model.architectures import WINDOWED_LAYERS
 
 SITES = ["attn_out", "z", "mlp_out", "resid_post"]
@@ -25,7 +25,7 @@ def assert_matches(hooked, model, tokenizer, episode, layout):
 @pytest.mark.parametrize("layout", ["tree", "plain"])
 @pytest.mark.parametrize("name", tiny.TREE)
 def test_layouts_equal_transformers(name, layout, episode, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 24)  # Several passes for context and for queries.
+    monkeypatch.setattr(memory, "CPU_CHUNK", 24)  # Several passes for context and for queries.
     model, hooked = tiny.pair(name)
     assert_matches(hooked, model, tiny.tokenizer(), episode, layout)
 
@@ -164,7 +164,7 @@ def test_a_prompt_that_is_too_long_is_refused_and_one_that_just_fits_runs(episod
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"sites": ["attn"]}, "Bad sites 'attn'"),
+        ({"sites": ["attn"]}, "Unknown site 'attn'"),
         ({"position": "first"}, "Bad position"),
         ({"layers": 3}, "Layer 3 is out of range"),
         ({"layout": "fast"}, "Bad layout"),

@@ -10,7 +10,7 @@ import torch
 
 import interp
 from interp import Block, Patch, Steer
-from interp.model import passes
+from interp.model import memory
 from interp.model.bench import Bench
 from interp.model.replay import Ask
 
@@ -72,7 +72,7 @@ def test_all_together_on_every_architecture(name, layout, short):
 @pytest.mark.parametrize("layout", ["tree", "plain"])
 @pytest.mark.parametrize("source", ["query", "answer", "both"])
 def test_outputs_and_activations_under_a_block_and_a_patch(source, layout, short, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 32)
+    monkeypatch.setattr(memory, "CPU_CHUNK", 32)
     model, hooked = tiny.pair("qwen2-window", sliding_window=40)
     values = torch.randn(4, 32, generator=torch.Generator().manual_seed(0))
     given = [

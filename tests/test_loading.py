@@ -54,10 +54,3 @@ def test_encoders_are_refused(kind, tmp_path):
     AutoConfig.for_model(kind).save_pretrained(tmp_path)
     with pytest.raises(interp.InterpError, match=f"is a {kind} model"):
         interp.load(tmp_path)
-
-
-def test_an_unmerged_adapter_is_refused(model_folder, tmp_path):
-    folder = shutil.copytree(model_folder, tmp_path / "model")
-    (folder / "adapter_config.json").write_text("{}")
-    with pytest.raises(interp.InterpError, match="Merge it"):
-        interp.load(folder)

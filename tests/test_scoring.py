@@ -10,7 +10,7 @@ import interp
 from interp.dataset.grading import candidates
 from interp.dataset.tasks import sample_episodes
 from interp.dataset.writing import around_answer
-from interp.model import decoding, passes
+from interp.model import decoding, memory
 from interp.model.answers import SLACK
 from interp.settings.prompts import PromptSettings
 
@@ -44,7 +44,7 @@ def assert_scores(table, model, tokenizer, episodes):
 @pytest.mark.filterwarnings("ignore:Using the slower")
 @pytest.mark.parametrize("name", [*tiny.TREE, *tiny.PLAIN])
 def test_several_contexts_equal_generate(name, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 48)
+    monkeypatch.setattr(memory, "CPU_CHUNK", 48)
     monkeypatch.setattr(decoding, "_MOST_KEYS", 300)  # Steps some queries early, and some late.
     model, hooked = tiny.pair(name)
     episodes = sample_episodes(

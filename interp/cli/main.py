@@ -17,6 +17,7 @@ from interp.cli.flags import flags, given
 from interp.cli.output import new_folder, show
 from interp.errors import InterpError
 from interp.settings.causal import CausalSettings, KnockoutSettings, PatchSettings
+from interp.settings.check import CheckSettings
 from interp.settings.experiments import (
     AttentionSettings,
     InsideSettings,
@@ -26,7 +27,7 @@ from interp.settings.experiments import (
 from interp.settings.prompts import PromptSettings
 from interp.settings.sweep import SweepSettings
 
-_SOME_CELLS_FAILED = 3
+_SOME_CELLS_FAILED = _LAYOUTS_DIFFER = 3
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -114,6 +115,24 @@ def sweep(**options: Any) -> int:
         return 0
     show(run, folder)
     return _SOME_CELLS_FAILED if any(run.tables["cells"]["error"]) else 0
+
+
+@cli.command(
+    params=flags(CheckSettings),
+    epilog=f"The exit code is {_LAYOUTS_DIFFER} if commands would use tree, and it differs.",
+)
+def check(**options: Any) -> int:
+    """Compare the fast tree layout with the plain one, on your model and device."""
+    settings = CheckSettings.of(**given(options))
+    from interp.experiments.check import check
+
+    found = check(settings.model, settings)
+    if len(found.table):
+        rows = [[name, f"{value:.1e}"] for name, value in found.table.itertuples(index=False)]
+        terminal.table(["quantity", "largest relative difference"], rows)
+    for note in found.notes:
+        terminal.say(note)
+    return 0 if found.safe else _LAYOUTS_DIFFER
 
 
 @cli.command()

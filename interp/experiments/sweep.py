@@ -43,7 +43,7 @@ def sweep(model: Any = None, **options: Any) -> Result:
         return _plan(settings, models, cells)
     episodes = [list(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
     prints = [cell.fingerprint(own) for cell, own in zip(cells, episodes, strict=True)]
-    engine = EngineSettings.of(device=settings.device, dtype=settings.dtype, layout=settings.layout)
+    engine = settings.part(EngineSettings)
     jobs = {name: worker.Job(each, engine, uuid.uuid4().hex) for name, each in models.items()}
 
     with open_pool(settings) as pool:

@@ -8,6 +8,7 @@ from typing import Any
 from interp.dataset.episode import Query
 from interp.dataset.grading import candidates, grade
 from interp.dataset.writing import around_answer
+from interp.model.framing import Frame
 
 # An output may run this many tokens past the query's longest candidate before it is cut off.
 SLACK = 8
@@ -37,12 +38,19 @@ class Reply:
     def done(self) -> bool:
         return bool(self.ids) and (self.ends_line(self.ids[-1]) or len(self.ids) >= self.limit)
 
+    def reset(self) -> None:
+        self.ids.clear()
+
 
 class Speller:
     """Between text and tokens, for outputs."""
 
-    def __init__(self, tokenizer: Any, end_ids: Sequence[int]) -> None:
-        self._tokenizer, self._end_ids = tokenizer, set(end_ids)
+    def __init__(self, tokenizer: Any, end_ids: Sequence[int], frame: Frame) -> None:
+        self._tokenizer, self._end_ids, self._frame = tokenizer, set(end_ids), frame
+        if frame.is_chat:
+            # The token that ends a turn is often not the tokenizer's EOS.
+            closing = tokenizer.encode(frame.closing.strip(), add_special_tokens=False)[:1]
+            self._end_ids |= set(closing) & set(tokenizer.added_tokens_decoder)
         self.ends_line = cache(lambda token: token in self._end_ids or "\n" in self._text([token]))
 
     def reply(self, query: Query, every_candidate: bool) -> Reply:

@@ -12,11 +12,11 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.architectures import hook_point
 from interp.model.capture import refuse_non_finite, rows_read
 from interp.model.packing import Pack
 from interp.model.passes import Hook, device_of
 from interp.model.sinks import SinkFinder
+from interp.model.sites import hook_point
 from interp.model.tokens import Tokens
 
 
@@ -44,7 +44,7 @@ class AttentionReader:
     token contributes at that site, and each row is scaled to sum to 1 again.
     """
 
-    reads_attention = True
+    reads_attention, reads_output = True, False
 
     def __init__(
         self,
@@ -104,17 +104,20 @@ class AttentionReader:
         through = each
         if self._weight_by == "attn_out":
             if layer not in self._grams:
-                out = self._bridge.blocks[layer].attn.W_O.float()
+                attention = self._bridge.blocks[layer].attn
+                if attention.o.weight.element_size() == 1:
+                    raise InterpError("W_O is quantised, so take the norm before it: site z.")
+                out = attention.W_O.float()
                 self._grams[layer] = out @ out.mT
             through = each @ self._grams[layer]
-        norms = (through * each).sum(dim=-1).clamp(min=0).sqrt()
+        norms = (through * each).sum(dim=-1).clamp(min=0).sqrt().to(self._device)
         earlier = self._norms.get(layer, norms)[:, : pack.cached]
         self._norms[layer] = torch.cat([earlier, norms], dim=1)
 
     def _add(
         self, index: int, mix: Float[Tensor, "kind row"], pattern: Float[Tensor, "1 head row key"]
     ) -> None:
-        weights = pattern[0].float()
+        weights = pattern[0].float().to(self._device)
         if self._weight_by:
             weights = weights * self._norms[self._layers[index]][:, None]
             weights /= weights.sum(dim=-1, keepdim=True)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -31,7 +32,8 @@ class Bench:
         self._sinks: list[int] | None = None
         if self._passes:
             finder = SinkFinder(model.bridge, len(self.tokens.prefix)) if blocks else None
-            self._context = self._passes.context(self.tokens.prefix, finder)
+            run = partial(self._passes.context, self.tokens.prefix, finder)
+            self._context = self._passes.fit(run, finder.reset if finder else lambda: None)
             self._sinks = finder.sinks() if finder else None
 
     def select(self, queries: Sequence[int]) -> "Bench":

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 import torch
-from einops import rearrange
-from jaxtyping import Float
+from jaxtyping import Real
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.architectures import site_hook
 from interp.model.packing import Pack
 from interp.model.passes import Hook, device_of
+from interp.model.sites import Site
 from interp.model.tokens import Tokens
+from interp.settings.sites import after_blocks
 
 
 class Activations(Mapping[str, Tensor]):
     """Each site's tensor, on the model's device: [query, layer, d_model].
 
-    `z` is [query, layer, head, d_head]. `layers` says which layers those are, and `layout` how
-    they were computed.
+    `z` is [query, layer, head, d_head], and a hook has its own axes after the first two. `layers`
+    says which layers those are, and `layout` how they were computed.
     """
 
     def __init__(self, tensors: dict[str, Tensor], layers: list[int], layout: str) -> None:
@@ -49,7 +49,7 @@ def rows_read(pack: Pack, tokens: Tokens, position: str) -> dict[int, list[int]]
     }
 
 
-def refuse_non_finite(values: Float[Tensor, "_ layer ..."], layers: list[int], what: str) -> None:
+def refuse_non_finite(values: Real[Tensor, "_ layer ..."], layers: list[int], what: str) -> None:
     finite = values.isfinite().transpose(0, 1).flatten(1).all(dim=1).tolist()
     if not all(finite):
         raise InterpError(
@@ -61,18 +61,19 @@ def refuse_non_finite(values: Float[Tensor, "_ layer ..."], layers: list[int], w
 class Capture:
     """A reader that keeps only the rows asked for."""
 
-    reads_attention = False
-
     def __init__(
         self, bridge: Any, tokens: Tokens, sites: Sequence[str], layers: list[int], position: str
     ) -> None:
         self._tokens, self._layers, self._position = tokens, layers, position
-        self._device, self._heads = device_of(bridge), bridge.cfg.n_heads
+        self._device = device_of(bridge)
         self._points = {
-            (site, index): site_hook(bridge, layer, site)
+            (site, index): Site(bridge, site, layer)
             for site in sites
             for index, layer in enumerate(layers)
         }
+        # Some of TransformerLens's hooks fire only in its own attention.
+        self.reads_attention = any(each.is_hook for each in self._points.values())
+        self.reads_output = any(map(after_blocks, sites))
         self._tensors: dict[str, Tensor] = {}
         self._unseen = dict.fromkeys(self._points)
 
@@ -89,19 +90,21 @@ class Capture:
         picked = torch.as_tensor(rows, device=self._device)
         mean = torch.as_tensor(weights, dtype=torch.float32, device=self._device)
 
-        def keep(site: str, index: int, value: Tensor) -> None:
-            # Some models flatten the batch axis before the MLP, and `z` may come split by head.
-            vectors = value.reshape(len(pack.ids), -1)[picked]
+        def keep(site: str, index: int, value: Any) -> None:
+            every = self._points[site, index].rows(value, len(pack.ids))
+            vectors = every[picked.to(every.device)].to(self._device)
             if site not in self._tensors:
-                shape = (len(self._tokens.suffixes), len(self._layers), vectors.shape[-1])
+                shape = (len(self._tokens.suffixes), len(self._layers), *vectors.shape[1:])
                 # A mean is a statistic, so it is kept in float32 whatever the model's type.
                 dtype = vectors.dtype if self._position == "last" else torch.float32
                 self._tensors[site] = vectors.new_empty(shape, dtype=dtype)
             kept = self._tensors[site]
-            kept[queries, index] = (mean @ vectors.float()).to(kept.dtype)
+            if kept.shape[2:] != vectors.shape[1:]:
+                raise InterpError(f"{site} changes its size between layers: read them apart.")
+            kept[queries, index] = torch.tensordot(mean, vectors.float(), 1).to(kept.dtype)
             self._unseen.pop((site, index), None)
 
-        return [(point, partial(keep, *key)) for key, point in self._points.items()]
+        return [(each.point, partial(keep, *key)) for key, each in self._points.items()]
 
     def tensors(self) -> dict[str, Tensor]:
         for site, index in self._unseen:
@@ -110,9 +113,4 @@ class Capture:
             )
         for site, tensor in self._tensors.items():
             refuse_non_finite(tensor, self._layers, site)
-        return {
-            site: rearrange(tensor, "q l (head d) -> q l head d", head=self._heads)
-            if site == "z"
-            else tensor
-            for site, tensor in self._tensors.items()
-        }
+        return self._tensors

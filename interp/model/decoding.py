@@ -17,6 +17,7 @@ from interp.errors import InterpError
 from interp.model.answers import Reply
 from interp.model.edits import Edit
 from interp.model.layouts import plain_pass, run_plain
+from interp.model.memory import explained
 from interp.model.packing import Pack, Step, follow, trees, whole
 from interp.model.passes import Passes, Reader, as_row, columns, fork
 from interp.model.tokens import Tokens
@@ -25,6 +26,8 @@ from interp.progress import progress
 # Waiting queries each attend over all waiting keys, masked or not. Past either number, the wasted
 # attention costs more than stepping them together saves.
 _MOST_KEYS, _MOST_PAIRS = 4096, 150_000
+# So that a chunk which was halved for want of memory also holds fewer keys.
+_KEYS_PER_ROW = 16
 
 
 class PlainDecoder:
@@ -50,9 +53,13 @@ class PlainDecoder:
                 reply.ids += greedy(logits[0, -1:].float())
             ids, cache = prompt, None
             while not reply.done:
-                logits, cache = bridge(
-                    as_row(ids, bridge), "logits_and_cache", past_key_values=cache, use_cache=True
-                )
+                with explained():
+                    logits, cache = bridge(
+                        as_row(ids, bridge),
+                        "logits_and_cache",
+                        past_key_values=cache,
+                        use_cache=True,
+                    )
                 reply.ids += greedy(logits[0, -1:].float())
                 ids = np.array([*prompt, *reply.ids] if cache is None else reply.ids[-1:])
 
@@ -69,8 +76,31 @@ class TreeDecoder:
     def __init__(self, passes: Passes, context: Any = None) -> None:
         self._context = context
         self._passes, self._waiting, self._contexts = passes, _Waiting(), 0
+        self._open: list[tuple[Tokens, Sequence[Reply]]] = []
 
     def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
+        def undo() -> None:
+            self._start_over()
+            for each in (*replies, *([reader] if reader else [])):
+                each.reset()
+
+        self._passes.fit(lambda: self._add(tokens, replies, reader), undo)
+        self._open.append((tokens, replies))
+        self._open = [each for each in self._open if not all(reply.done for reply in each[1])]
+
+    def finish(self) -> None:
+        self._passes.fit(self._step, self._start_over)
+        self._open = []
+
+    def _start_over(self) -> None:
+        """After running out of memory: the waiting queries' keys are lost, or half grown."""
+        self._waiting = _Waiting()
+        for tokens, replies in self._open:
+            for reply in replies:
+                reply.reset()
+            self._add(tokens, replies, None)
+
+    def _add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
         self._contexts += 1
         chunk, cached = self._passes.chunk, len(tokens.prefix)
         drafts = [[d.ids[:-1] for d in reply.drafts.values()] for reply in replies]
@@ -87,7 +117,7 @@ class TreeDecoder:
                 self._run(pack, fork(context), len(tokens.prefix), replies, reader)
                 bar.update(len(pack.rows))
 
-    def finish(self) -> None:
+    def _step(self) -> None:
         waiting, self._waiting = self._waiting, _Waiting()
         waiting.step_to_the_end(self._passes)
 
@@ -122,8 +152,8 @@ class TreeDecoder:
                 keys = [pack.cached + row for row in path][shared - pack.cached :]
                 unfinished.append((query, reply, keys))
         self._waiting.add(cache, self._contexts, shared, unfinished)
-        if self._waiting.full:
-            self.finish()
+        if self._waiting.full(self._passes.chunk):
+            self._step()
 
 
 class _Waiting:
@@ -139,10 +169,11 @@ class _Waiting:
         self._positions: list[int] = []
         self._pieces: list[list[tuple[Tensor, Tensor]]] = []
 
-    @property
-    def full(self) -> bool:
+    def full(self, chunk: int) -> bool:
         keys = len(self._owners)
-        return keys > _MOST_KEYS or keys * len(self._replies) > _MOST_PAIRS
+        return (
+            keys > min(_MOST_KEYS, _KEYS_PER_ROW * chunk) or keys * len(self._replies) > _MOST_PAIRS
+        )
 
     def add(
         self, cache: Any, context: int, shared: int, unfinished: list[tuple[int, Reply, list[int]]]

@@ -12,8 +12,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.model.architectures import hook_point, site_hook
 from interp.model.packing import Pack, Step
+from interp.model.sites import Site, hook_point
 from interp.model.tokens import Tokens
 
 Rows = Pack | Step
@@ -57,7 +57,8 @@ class Edit:
         self._bridge, self._shared = bridge, len(tokens.prefix)
         self._lasts = np.array([self._shared + len(suffix) - 1 for suffix in tokens.suffixes])
         self._cuts = [each for each in changes if isinstance(each, Cut)]
-        self._writes = [each for each in changes if isinstance(each, Write)]
+        self._writes = {w: Site(bridge, w.site, w.layer) for w in changes if isinstance(w, Write)}
+        self.in_attention = any(site.is_hook for site in self._writes.values())
         layers = [*(w.layer for w in self._writes), *(n for c in self._cuts for n in c.layers)]
         self.first_layer = min(layers, default=len(bridge.blocks))
         self.changes_context = any(cut.context.any() for cut in self._cuts)
@@ -80,12 +81,11 @@ class Edit:
                 if verify:
                     point = hook_point(self._bridge, layer, ["attn.hook_pattern"], "attention")
                     stack.enter_context(point.register_forward_hook(partial(_verify, hidden)))
-            for write in self._writes:
+            for write, site in self._writes.items():
                 if write.layer < depth and (chosen := self._written_rows(write, rows)).any():
                     waiting.add(write)
                     hook = partial(self._write, write, rows, np.flatnonzero(chosen), waiting)
-                    point = site_hook(self._bridge, write.layer, write.site)
-                    stack.enter_context(point.register_forward_hook(hook))
+                    stack.enter_context(site.point.register_forward_hook(hook))
             yield
         for write in waiting:
             raise InterpError(f"This model never ran its {write.site} hook in layer {write.layer}.")
@@ -118,9 +118,9 @@ class Edit:
         self, write: Write, rows: Rows, chosen: np.ndarray, waiting: set[Write], *call: Any
     ) -> Tensor:
         waiting.discard(write)
-        value = call[-1]
-        # Some models flatten the batch axis before the MLP, and `z` may come split by head.
-        flat = value.reshape(len(rows.ids), -1).clone()
+        site, value = self._writes[write], call[-1]
+        each = site.rows(value, len(rows.ids))
+        flat = each.flatten(1).clone()
         if flat.shape[1] != write.values.shape[1]:
             raise InterpError(
                 f"{write.site} has {flat.shape[1]} values per token, and the intervention has "
@@ -132,7 +132,7 @@ class Edit:
             features = self._heads(write.heads).repeat(flat.shape[1] // self._bridge.cfg.n_heads)
             new = torch.where(torch.as_tensor(features, device=flat.device), new, old)
         flat[chosen] = new
-        return flat.reshape(value.shape)
+        return site.restore(flat.reshape(each.shape), value)
 
 
 def _at(chosen: Bool[np.ndarray, " shared"], positions: np.ndarray) -> np.ndarray:

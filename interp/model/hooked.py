@@ -15,39 +15,40 @@ from interp.model.architectures import Architecture
 from interp.model.capture import Activations, Capture
 from interp.model.decoding import PlainDecoder, TreeDecoder
 from interp.model.edits import Edit
+from interp.model.framing import Frame
 from interp.model.interventions import Intervention
 from interp.model.layouts import run_plain, run_tree
+from interp.model.memory import Chunk
+from interp.model.origins import Origin
 from interp.model.passes import Passes, Reader, device_of
 from interp.model.resolving import resolve
 from interp.model.scoring import Scoring, open_replies
 from interp.model.sinks import SinkFinder
 from interp.model.tokens import Tokens, tokenise
+from interp.model.users_hooks import has_hooks
 from interp.progress import progress
-from interp.settings.layers import LayerChoice, pick_layers
+from interp.settings.layers import LayerChoice
 from interp.settings.model import CaptureSettings, EngineSettings
+from interp.settings.sites import site_layers
 
 Interventions = Intervention | Iterable[Intervention]
-
-_LIBRARIES = ("accelerate", "torch", "transformer_lens", "transformers")
 
 
 class HookedModel:
     """A causal language model that runs episodes. Get one from `interp.load`."""
 
     def __init__(
-        self, name: str, revision: str | None, config: Any, tokenizer: Any, build: Callable[[], Any]
+        self, origin: Origin, config: Any, tokenizer: Any, frame: Frame, build: Callable[[], Any]
     ) -> None:
-        self.name, self.revision, self.tokenizer = name, revision, tokenizer
+        self.name, self.revision, self.tokenizer = origin.name, origin.revision, tokenizer
+        self._origin, self._frame, self._build = origin, frame, build
         self._config, self._architecture = config, Architecture.of(config)
-        self._build = build
-        self._built_in_hooks: set[int] | None = None
+        self._chunk = Chunk()
 
     @cached_property
     def bridge(self) -> Any:
         """The TransformerLens bridge. Experiments check their input before they load it."""
-        bridge = self._build()
-        self._built_in_hooks = _hook_ids(bridge)  # Some architectures come with a few.
-        return bridge
+        return self._build()
 
     @property
     def n_layers(self) -> int:
@@ -74,7 +75,8 @@ class HookedModel:
         """Each query's activations, in the episode's order.
 
         Args:
-            sites: Any of `attn_out`, `z`, `mlp_out` and `resid_post`.
+            sites: Any of `attn_out`, `z`, `mlp_out`, `resid_post`, and TransformerLens's hooks
+                with one value per token, such as `mlp.hook_post` or `blocks.3.attn.hook_q`.
             layers: `"all"`, `"10-20"`, a number or a list. They come back in ascending order.
             position: The `last` prompt token, or the `mean` over the query's tokens.
             layout: `tree` runs the context once, and `plain` runs each prompt in full. `auto` is
@@ -83,7 +85,7 @@ class HookedModel:
         """
         sites = [sites] if isinstance(sites, str) else list(sites)
         CaptureSettings.of(sites=sites, position=position)
-        picked = pick_layers(layers, self.n_layers)
+        picked = site_layers(sites, layers, self.n_layers)
         tokens = self._tokenise(episode)
         layout = self._announce_layout(layout)
         reader = Capture(self.bridge, tokens, sites, picked, position)
@@ -107,12 +109,28 @@ class HookedModel:
     def _facts(self) -> dict[str, Any]:
         """What a run records of its model."""
         return {
-            "name": self.name,
-            "revision": self.revision,
+            **self._origin.facts(),
             "dtype": str(self.dtype).removeprefix("torch."),
             "device": str(self.device),
             "n_layers": self.n_layers,
+            **self._framing(),
+            **({"compatibility_mode": True} if self.bridge.compatibility_mode else {}),
         }
+
+    def _framing(self) -> dict[str, Any]:
+        """What the model reads besides the prompts."""
+        frame = self._frame
+        template = {"chat_template": f"{frame.head}{{prompt}}{frame.tail}"} if frame.is_chat else {}
+        return {"added_first": self.tokenizer.decode(frame.start) or None, **template}
+
+    def _reframed(self, frame: Frame) -> "HookedModel":
+        return HookedModel(
+            self._origin, self._config, self.tokenizer, frame, lambda: self.bridge
+        )._loaded()
+
+    def _loaded(self) -> "HookedModel":
+        self.bridge  # noqa: B018 (loads the weights)
+        return self
 
     def _score(self, episodes: Sequence[Episode], layout: str) -> list[dict[str, Any]]:
         tokens = [self._tokenise(episode) for episode in episodes]
@@ -126,7 +144,7 @@ class HookedModel:
     def _speller(self) -> Speller:
         ends = getattr(self._config.get_text_config(), "eos_token_id", None)
         ids = [self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
-        return Speller(self.tokenizer, [each for each in ids if each is not None])
+        return Speller(self.tokenizer, [each for each in ids if each is not None], self._frame)
 
     def _replies(self, episode: Episode, tokens: Tokens, every_candidate: bool) -> list[Reply]:
         most = self._architecture.max_tokens
@@ -139,7 +157,7 @@ class HookedModel:
         return Scoring(self._speller, TreeDecoder(self._passes().edited(edit), context))
 
     def _passes(self, depth: int | None = None) -> Passes:
-        return Passes(self.bridge.eval(), self._architecture, depth or self.n_layers)
+        return Passes(self.bridge.eval(), self._architecture, depth or self.n_layers, self._chunk)
 
     def _edit(
         self, interventions: Interventions, episode: Episode, tokens: Tokens, layout: str
@@ -154,7 +172,7 @@ class HookedModel:
         return finder.sinks()
 
     def _tokenise(self, episode: Episode) -> Tokens:
-        tokens = tokenise(self.tokenizer, episode)
+        tokens = tokenise(self.tokenizer, episode, self._frame)
         limit = self._architecture.max_tokens
         if limit is not None and tokens.longest > limit:
             raise InterpError(
@@ -165,17 +183,14 @@ class HookedModel:
 
     @property
     def _has_users_hooks(self) -> bool:
-        built_in = self._built_in_hooks
-        if built_in is None:
-            return False
-        return bool(_hook_ids(self.bridge) - built_in) or has_torch_hooks(
-            self.bridge.original_model
-        )
+        return "bridge" in vars(self) and has_hooks(self.bridge)
 
     def _why_not_tree(self) -> str | None:
         # A hook that indexes positions, as in `x[:, -1]`, would be wrong on a packed row.
         if self._has_users_hooks:
             return "your own hooks expect one prompt per row"
+        if "bridge" in vars(self) and self.bridge.compatibility_mode:
+            return "the bridge is in compatibility mode, which also shifts its activations"
         return self._architecture.why_not_tree
 
     def _choose_layout(self, choice: str) -> tuple[str, str | None]:
@@ -205,16 +220,3 @@ class HookedModel:
 
     def __repr__(self) -> str:
         return f"<HookedModel {self.name}: {self.n_layers} layers>"
-
-
-def _hook_ids(bridge: Any) -> set[int]:
-    return {handle.hook.id for point in bridge.hook_dict.values() for handle in point.fwd_hooks}
-
-
-def has_torch_hooks(model: torch.nn.Module) -> bool:
-    """Whether any PyTorch forward hook is a user's. The libraries add theirs as they run."""
-    return any(
-        str(getattr(hook, "func", hook).__module__).partition(".")[0] not in _LIBRARIES
-        for module in model.modules()
-        for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    )

@@ -31,7 +31,14 @@ def _explain(name: str, error: BaseException) -> str:
     def caused_by(kind: type[BaseException]) -> bool:
         return any(isinstance(each, kind) for each in causes)
 
+    if "trust_remote_code" in str(error):
+        return (
+            f"The model {name!r} comes with its own Python code. If you trust it, allow that with "
+            "trust_remote_code."
+        )
     if not Path(name).is_dir():
+        if caused_by(errors.RevisionNotFoundError):
+            return f"The model {name!r} has no such revision on the Hugging Face hub."
         if caused_by(errors.GatedRepoError):
             return (
                 f"The model {name!r} is gated: accept its terms on huggingface.co, "

@@ -7,11 +7,17 @@ from pathlib import Path
 import torch
 
 from interp.model.hooked import HookedModel
+from interp.model.origins import Origin
 
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model"}
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
 
 
-def folder_digest(folder: Path) -> str:
+def files_digest(origin: Origin) -> str:
+    own = origin.revision or _folder_digest(Path(origin.name))
+    return own + (files_digest(origin.base) if origin.base else "")
+
+
+def _folder_digest(folder: Path) -> str:
     """By content: a checkpoint saved over another can keep its name, size and even its time."""
     total = hashlib.sha256()
     for path in sorted(folder.iterdir()):

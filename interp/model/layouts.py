@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from interp.model.edits import Edit
+from interp.model.memory import explained
 from interp.model.packing import Pack, trees, whole
 from interp.model.passes import Passes, Reader, as_row, fork, hooked
 from interp.model.tokens import Tokens
@@ -16,8 +17,9 @@ def plain_pass(
     """One whole sequence under the model's own mask. Without a `depth`, this gives the logits."""
     layers = len(bridge.blocks) if depth is None else depth
     editing = edit.applied(pack, layers, verify=True) if edit else nullcontext()
-    with editing, hooked(reader(pack) if reader else []):
-        return bridge(as_row(pack.ids, bridge), stop_at_layer=depth, use_cache=False)
+    stop = None if reader and reader.reads_output else depth
+    with explained(), editing, hooked(reader(pack) if reader else []):
+        return bridge(as_row(pack.ids, bridge), stop_at_layer=stop, use_cache=False)
 
 
 def run_plain(bridge: Any, tokens: Tokens, depth: int, reader: Reader, edit: Edit | None) -> None:
@@ -28,6 +30,10 @@ def run_plain(bridge: Any, tokens: Tokens, depth: int, reader: Reader, edit: Edi
 
 def run_tree(passes: Passes, tokens: Tokens, reader: Reader) -> None:
     """Run the context once, then the queries in packs."""
+    passes.fit(lambda: _run_packs(passes, tokens, reader), reader.reset)
+
+
+def _run_packs(passes: Passes, tokens: Tokens, reader: Reader) -> None:
     with progress(label="Queries", unit="query", total=len(tokens.suffixes)) as bar:
         context = passes.context(tokens.prefix, reader)
         for pack in trees(tokens.suffixes, len(tokens.prefix), passes.chunk):

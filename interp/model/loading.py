@@ -1,73 +1,61 @@
-"""From a name, a folder or a transformers model to a `HookedModel`."""
+"""From whatever names or holds a model to a `HookedModel`."""
 
 import copy
 import os
-from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto import modeling_auto
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
 
 from interp.errors import InterpError
-from interp.model.hooked import HookedModel, has_torch_hooks
+from interp.model.adapters import has_adapter, own_copy, require_peft, with_adapter
+from interp.model.framing import Frame
+from interp.model.hooked import HookedModel
 from interp.model.hub import reading
+from interp.model.memory import NO_ROOM_FOR_WEIGHTS, explained
+from interp.model.origins import Origin, locate
+from interp.model.users_hooks import has_torch_hooks
+from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL, LoadSettings
 
-_MERGE_FIRST = "{} has an adapter. Merge it into the weights first (merge_and_unload)."
+_FOR_FILES = ("revision", "device", "dtype", "device_map", "trust_remote_code")
 
 
-def load(
-    model: Any = DEFAULT_MODEL, *, device: str = "auto", dtype: Any = "auto", tokenizer: Any = None
-) -> HookedModel:
+@takes(LoadSettings)
+def load(model: Any = DEFAULT_MODEL, *, tokenizer: Any = None, **options: Any) -> HookedModel:
     """Load a causal language model.
 
     Args:
-        model: A Hugging Face name, a folder, or a loaded transformers model. A loaded model is
-            left intact, shares its weights with the result, and keeps its device and dtype.
-        device: A torch device. `auto` picks CUDA, then MPS, then the CPU.
-        dtype: `float32`, `bfloat16` or `float16`. `auto` is float32 on the CPU and the
-            checkpoint's type on a GPU.
+        model: A Hugging Face name, a model's folder or a LoRA adapter's. Or a loaded transformers
+            or peft model, which is left intact and shares its weights with the result. Or a
+            TransformerBridge, which is used as it is, with its hooks.
         tokenizer: A fast tokenizer, in place of the model's own.
     """
-    settings = LoadSettings.of(device=str(device), dtype=str(dtype).removeprefix("torch."))
-    hooked = prepare(model, settings, tokenizer)
-    hooked.bridge  # noqa: B018 (loads the weights)
-    return hooked
+    for name in options.keys() & {"device", "dtype"}:
+        options[name] = str(options[name]).removeprefix("torch.")
+    return prepare(model, LoadSettings.of(**options), tokenizer)._loaded()
 
 
 def prepare(model: Any, settings: LoadSettings, tokenizer: Any = None) -> HookedModel:
-    """Read the config and the tokenizer. The weights load when they are first needed."""
+    """Read the config and the tokenizer. Weights on disk load when they are first needed."""
     if isinstance(model, str | os.PathLike):
-        return _from_name(os.fspath(model), settings, tokenizer)
-    if (settings.device, settings.dtype) != ("auto", "auto"):
-        raise InterpError("A loaded model keeps its device and dtype: leave both options out.")
-    if isinstance(model, HookedModel):
-        return model
-    if not hasattr(model, "save_pretrained") or type(model).__name__.endswith("Bridge"):
-        raise InterpError(
-            f"Cannot use a {type(model).__name__} as the model: give a name, a folder or a "
-            "transformers model."
-        )
-    name = model.config.name_or_path or type(model).__name__
-    if type(model).__name__ != _causal_class(name, model.config):
-        raise InterpError(f"Load {name} with AutoModelForCausalLM, not as {type(model).__name__}.")
-    # The bridge replaces some modules' forward passes, and would skip either without a word.
-    if getattr(model, "peft_config", None):
-        raise InterpError(_MERGE_FIRST.format(name))
-    if has_torch_hooks(model):
-        raise InterpError(f"{name} has hooks. Load it without them, then add them to its bridge.")
-    if tokenizer is None and not model.config.name_or_path:
-        raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
-    # Building a bridge rewires the modules in place, so it gets a copy that shares the weights.
-    shared = {id(parameter): parameter for parameter in model.parameters()}
-    return HookedModel(
-        name,
-        getattr(model.config, "_commit_hash", None),
-        model.config,
-        _tokenizer(name, None, tokenizer),
-        lambda: _bridge(name, copy.deepcopy(model, shared)),
+        return _from_files(locate(os.fspath(model), settings.revision), settings, tokenizer)
+    defaults = LoadSettings.of()
+    if idle := [name for name in _FOR_FILES if getattr(settings, name) != getattr(defaults, name)]:
+        raise InterpError(f"A loaded model stays as it is: leave out {' and '.join(idle)}.")
+    if not isinstance(model, HookedModel):
+        return _from_memory(model, settings, tokenizer)
+    if tokenizer is not None:
+        raise InterpError("A model from interp.load keeps its tokenizer: leave tokenizer out.")
+    given = {
+        name: getattr(settings, name) for name in settings.model_fields_set & set(Frame.OPTIONS)
+    }
+    return (
+        model._reframed(Frame.of(model.tokenizer, **model._frame.options | given))
+        if given
+        else model
     )
 
 
@@ -81,9 +69,10 @@ def untrained(model: HookedModel, seed: int) -> HookedModel:
             fresh = AutoModelForCausalLM.from_config(
                 copy.deepcopy(model._config), dtype=model.dtype
             )
-        return _bridge(model.name, fresh.to(model.device))
+        with explained(NO_ROOM_FOR_WEIGHTS):
+            return _bridge(model.name, fresh.to(model.device))
 
-    return HookedModel(model.name, None, model._config, model.tokenizer, build)
+    return HookedModel(Origin(model.name), model._config, model.tokenizer, model._frame, build)
 
 
 def pick_device(choice: str) -> torch.device:
@@ -105,39 +94,90 @@ def pick_dtype(choice: str, device: torch.device) -> torch.dtype | str:
     return torch.float32 if device.type == "cpu" else "auto"
 
 
-def _from_name(name: str, settings: LoadSettings, tokenizer: Any) -> HookedModel:
-    name = os.path.expanduser(name)  # noqa: PTH111 (a hub name is not a path)
-    device = pick_device(settings.device)
-    local = Path(name).is_dir()
-    if local and (Path(name) / "adapter_config.json").is_file():
-        raise InterpError(_MERGE_FIRST.format(name))
-    if local and not (Path(name) / "config.json").is_file():
-        raise InterpError(f"The folder {name!r} holds no model: it has no config.json.")
+def _from_files(origin: Origin, settings: LoadSettings, tokenizer: Any) -> HookedModel:
+    device, name = pick_device(settings.device), origin.weights.name
+    source = {"revision": origin.weights.revision, "trust_remote_code": settings.trust_remote_code}
+    if origin.base:
+        require_peft()
     with reading(name):
-        # The hub's cache names a snapshot by its commit. Every file is then read from that one.
-        revision = None if local else Path(cached_file(name, "config.json")).parent.name
-        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-    _causal_class(name, config)
+        config = AutoConfig.from_pretrained(name, **source)
+    if not (
+        settings.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+    ):
+        _causal_class(name, config)
 
     def build() -> Any:
-        with reading(name):
+        with reading(name), explained(NO_ROOM_FOR_WEIGHTS):
             model, report = AutoModelForCausalLM.from_pretrained(
                 name,
-                revision=revision,
                 dtype=pick_dtype(settings.dtype, device),
-                device_map=device,
+                device_map=settings.device_map or device,
                 attn_implementation="eager",
-                trust_remote_code=False,
                 output_loading_info=True,
+                **source,
             )
         if missing := sorted(report["missing_keys"]):
             raise InterpError(
                 f"The checkpoint of {name!r} lacks {len(missing)} weights, such as {missing[0]}; "
                 "they would be random."
             )
-        return _bridge(name, model)
+        _refuse_offloaded(name, model)
+        return _bridge(origin.name, with_adapter(model, origin) if origin.base else model)
 
-    return HookedModel(name, revision, config, _tokenizer(name, revision, tokenizer), build)
+    own = origin if origin.base and origin.has("tokenizer_config.json") else origin.weights
+    tokenizer = _tokenizer(own, tokenizer, settings.trust_remote_code)
+    return HookedModel(origin, config, tokenizer, _frame(tokenizer, settings), build)
+
+
+def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedModel:
+    is_bridge = any(each.__name__ == "TransformerBridge" for each in type(given).__mro__)
+    is_peft = not is_bridge and hasattr(given, "get_base_model")
+    model = given.original_model if is_bridge else given.get_base_model() if is_peft else given
+    if not hasattr(model, "save_pretrained") or not isinstance(model, torch.nn.Module):
+        raise InterpError(
+            f"Cannot use a {type(given).__name__} as the model: give a name, a folder, a "
+            "transformers model or a TransformerBridge."
+        )
+    path = model.config.name_or_path
+    origin = Origin(path or type(model).__name__, getattr(model.config, "_commit_hash", None))
+    name, remote = origin.name, type(model).__module__.startswith("transformers_modules.")
+    if not remote and type(model).__name__ != _causal_class(name, model.config):
+        raise InterpError(f"Load {name} with AutoModelForCausalLM, not as {type(model).__name__}.")
+    # The bridge replaces some modules' forward passes, and would skip either without a word.
+    if has_adapter(model) != is_peft:
+        raise InterpError(f"{name} has an adapter that cannot be merged here. Merge it first.")
+    if not is_bridge and has_torch_hooks(model):
+        raise InterpError(f"{name} has hooks. Load it without them, then add them to its bridge.")
+    if is_bridge and model.config._attn_implementation != "eager":
+        raise InterpError("Build the bridge from a model with attn_implementation='eager'.")
+    _refuse_offloaded(name, model)
+    # A bridge's own tokenizer is the last resort: the bridge may have made it add a BOS.
+    if (
+        tokenizer is None
+        and not path
+        and (tokenizer := is_bridge and given.tokenizer) in (None, False)
+    ):
+        raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
+    tokenizer = _tokenizer(origin, tokenizer)
+
+    def build() -> Any:
+        # Building a bridge rewires the modules in place, so it gets a copy.
+        return given if is_bridge else _bridge(name, own_copy(given, name))
+
+    hooked = HookedModel(origin, model.config, tokenizer, _frame(tokenizer, settings), build)
+    return hooked._loaded() if is_bridge else hooked
+
+
+def _frame(tokenizer: Any, settings: LoadSettings) -> Frame:
+    return Frame.of(tokenizer, settings.chat_template, settings.bos)
+
+
+def _refuse_offloaded(name: str, model: Any) -> None:
+    if any(parameter.is_meta for parameter in model.parameters()):
+        raise InterpError(
+            f"Some weights of {name} are offloaded, and the engine needs them all on their "
+            "devices. Use a smaller dtype (bfloat16), more GPUs, or device cpu."
+        )
 
 
 def _causal_class(name: str, config: Any) -> str:
@@ -149,12 +189,12 @@ def _causal_class(name: str, config: Any) -> str:
     return causal
 
 
-def _tokenizer(name: str, revision: str | None, given: Any) -> Any:
-    tokenizer = given
+def _tokenizer(origin: Origin, given: Any, trust_remote_code: bool = False) -> Any:
+    tokenizer, name = given, origin.name
     if tokenizer is None:
         with reading(name):
             tokenizer = AutoTokenizer.from_pretrained(
-                name, revision=revision, trust_remote_code=False
+                name, revision=origin.revision, trust_remote_code=trust_remote_code
             )
     if not getattr(tokenizer, "is_fast", False):
         raise InterpError(f"{name!r} needs a fast tokenizer, which gives character offsets.")

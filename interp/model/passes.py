@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import torch
@@ -15,14 +15,13 @@ from transformers import DynamicCache
 from interp.model.architectures import Architecture
 from interp.model.edits import Edit
 from interp.model.kernels import fast_linears, fused_attention, swapped
+from interp.model.memory import Chunk
 from interp.model.packing import Pack, Step, line
 from interp.model.tokens import Ids
 
-Hook = Callable[[Tensor], None]
+T = TypeVar("T")
+Hook = Callable[[Any], None]
 Hooks = Sequence[tuple[torch.nn.Module, Hook]]
-
-# Tokens per pass. On a CPU, more only spills the attention scores out of the processor's cache.
-CPU_CHUNK, GPU_CHUNK = 256, 1024
 
 
 @runtime_checkable
@@ -33,6 +32,8 @@ class Reader(Protocol):
     """
 
     reads_attention: bool
+    reads_output: bool
+    """Whether it reads what follows the last block."""
 
     def __call__(self, pack: Pack) -> Hooks: ...
 
@@ -75,11 +76,19 @@ def columns(cache: Any, chosen: Sequence[int]) -> Any:
 class Passes:
     """Runs packs through a model's first `depth` layers."""
 
-    def __init__(self, bridge: Any, architecture: Architecture, depth: int) -> None:
+    def __init__(self, bridge: Any, architecture: Architecture, depth: int, chunk: Chunk) -> None:
         self._bridge, self._windows = bridge, architecture.windows[:depth]
         self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
-        self.chunk = CPU_CHUNK if device_of(bridge).type == "cpu" else GPU_CHUNK
+        self._chunk, self._device = chunk, device_of(bridge)
         self._edit: Edit | None = None
+
+    @property
+    def chunk(self) -> int:
+        return self._chunk.size(self._device)
+
+    def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
+        """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
+        return self._chunk.fit(self._device, attempt, undo)
 
     def edited(self, edit: Edit | None) -> "Passes":
         twin = copy.copy(self)
@@ -97,20 +106,26 @@ class Passes:
         return cache
 
     def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
-        self._forward(pack, cache, reader, stop_at_layer=len(self._windows))
+        to_the_end = reader and reader.reads_output and pack.rows
+        self._forward(pack, cache, reader, stop_at_layer=None if to_the_end else len(self._windows))
 
     def logits(
         self, pack: Pack | Step, cache: Any, rows: Sequence[int], reader: Reader | None = None
     ) -> Float[Tensor, "row vocabulary"]:
         """Only these rows are unembedded."""
-        keep = as_row(np.array(rows), self._bridge)[0]
+        if reader and reader.reads_output:
+            return self._forward(pack, cache, reader)[0, list(rows)].float()
+        keep = torch.tensor(list(rows))  # On the CPU, which indexes a tensor on any device.
         return self._forward(pack, cache, reader, logits_to_keep=keep)[0].float()
 
     def _forward(self, pack: Pack | Step, cache: Any, reader: Reader | None, **options: Any) -> Any:
         bridge, first = self._bridge, self._windows[0]
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
         with swapped(self._linears), ExitStack() as stack:
-            if self._can_fuse and not (reader and reader.reads_attention):
+            watched = (reader and reader.reads_attention) or (
+                self._edit and self._edit.in_attention
+            )
+            if self._can_fuse and not watched:
                 stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
             for block, window in zip(bridge.blocks, self._windows, strict=False):
@@ -140,4 +155,7 @@ class Passes:
 
 
 def _swap_mask(mask: Tensor) -> Callable[..., Any]:
-    return lambda _module, args, kwargs: (args, {**kwargs, "attention_mask": mask})
+    def swap(_module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        return args, {**kwargs, "attention_mask": mask.to(kwargs["attention_mask"].device)}
+
+    return swap

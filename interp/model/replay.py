@@ -7,7 +7,7 @@ the unedited pass, and holds only the rows that it can reach.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ from interp.model.layouts import plain_pass
 from interp.model.packing import Pack, follow, trees, whole
 from interp.model.passes import Passes, Reader, as_row, columns, fork
 from interp.model.tokens import Tokens
+
+T = TypeVar("T")
 
 
 class Ask(NamedTuple):
@@ -63,10 +65,29 @@ class Replay:
         self._of: list[list[int]] = [[] for _ in tokens.suffixes]
         for number, ask in enumerate(asks):
             self._of[ask.query].append(number)
-        self._runs = [run for run in map(self._place, self._packs()) if run.rows]
+        self._pack()
+
+    def ask(self, edit: Edit | None = None) -> list[Told]:
+        return self._fit(lambda: self._ask(edit))
+
+    def capture(
+        self, sites: Sequence[str], layers: list[int]
+    ) -> dict[str, Float[Tensor, "ask layer ..."]]:
+        """The activations at each ask's token."""
+        return self._fit(lambda: self._capture(sites, layers))
+
+    def lens(self, layers: list[int]) -> list[list[Told]]:
+        """For each layer, what the model would say if its later blocks were left out."""
+        return self._fit(lambda: self._lens(layers))
 
     @torch.no_grad()
-    def ask(self, edit: Edit | None = None) -> list[Told]:
+    def _fit(self, attempt: Callable[[], T]) -> T:
+        return self._passes.fit(attempt, self._pack) if self._passes else attempt()
+
+    def _pack(self) -> None:
+        self._runs = [run for run in map(self._place, self._packs()) if run.rows]
+
+    def _ask(self, edit: Edit | None) -> list[Told]:
         told: dict[int, Told] = {}
         for run in self._runs:
             if self._passes is None:
@@ -77,11 +98,7 @@ class Replay:
             told |= run.told | (self._again(self._passes, run, edit) if edit else {})
         return [told[number] for number in range(len(self._asks))]
 
-    @torch.no_grad()
-    def capture(
-        self, sites: Sequence[str], layers: list[int]
-    ) -> dict[str, Float[Tensor, "ask layer ..."]]:
-        """The activations at each ask's token."""
+    def _capture(self, sites: Sequence[str], layers: list[int]) -> dict[str, Tensor]:
         each = self._tokens.select([ask.query for ask in self._asks])
         reader = Capture(self._bridge, each, sites, layers, "last")
         for run in self._runs:
@@ -89,9 +106,7 @@ class Replay:
             self._record(run, _Watching(reader, own))
         return reader.tensors()
 
-    @torch.no_grad()
-    def lens(self, layers: list[int]) -> list[list[Told]]:
-        """For each layer, what the model would say if its later blocks were left out."""
+    def _lens(self, layers: list[int]) -> list[list[Told]]:
         told: list[dict[int, Told]] = [{} for _ in layers]
         for run in self._runs:
             self._record(run, keep=True)
@@ -178,13 +193,12 @@ class Replay:
         }
 
 
-@dataclass(frozen=True)
 class _Watching:
     """A reader that takes other rows for each query's than the pack names."""
 
-    reader: Capture
-    pack: Pack
-    reads_attention = False
+    def __init__(self, reader: Capture, pack: Pack) -> None:
+        self.reader, self.pack = reader, pack
+        self.reads_attention, self.reads_output = reader.reads_attention, reader.reads_output
 
     def __call__(self, _pack: Pack) -> Any:
         return self.reader(self.pack)

@@ -11,11 +11,11 @@ import torch
 
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError, unknown
-from interp.model.architectures import site_hook
 from interp.model.edits import Cut, Edit, Write
 from interp.model.interventions import Block, Intervention, Names, Patch, Steer
 from interp.model.tokens import Tokens, token_spans
 from interp.settings.layers import LayerChoice, pick_layers
+from interp.settings.sites import OWN_SITES, outside_blocks, site_layers
 
 _SOURCES = ("query", "answer", "both", "all")
 
@@ -92,14 +92,17 @@ def _write(change: Patch | Steer, bridge: Any, queries: int) -> Write:
     layer, *more = pick_layers(change.layer, len(bridge.blocks))
     if more:
         raise InterpError("A Patch or a Steer takes one layer: give one for each layer.")
-    site_hook(bridge, layer, change.site)
+    site_layers([change.site], layer, len(bridge.blocks))
+    if outside_blocks(change.site):
+        raise InterpError(f"{change.site} is in no layer, so it cannot be changed.")
     given = change.values if isinstance(change, Patch) else change.direction
     try:
         values = given.detach() if torch.is_tensor(given) else torch.tensor(np.array(given))
     except (TypeError, ValueError):
         raise InterpError("An intervention's values must be an array of numbers.") from None
     values = values.float()
-    if change.site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head):
+    split = change.site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head)
+    if split or (values.ndim == 3 and change.site not in OWN_SITES):
         values = values.flatten(-2)
     if values.ndim == 1:
         values = values.expand(queries, -1)

@@ -8,9 +8,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.architectures import hook_point
 from interp.model.packing import Pack
 from interp.model.passes import Hook, device_of
+from interp.model.sites import hook_point
 
 # A sink gets this share of some layer's attention (the mean over heads) from at least half of the
 # context's later tokens, whatever they say. Tokens with few later ones cannot be judged.
@@ -20,7 +20,7 @@ SINK_SHARE, SINK_OBSERVERS = 0.1, 20
 class SinkFinder:
     """A reader of every layer, so that the choice of layers changes no number."""
 
-    reads_attention = True
+    reads_attention, reads_output = True, False
 
     def __init__(self, bridge: Any, shared: int) -> None:
         self._shared, depth = shared, len(bridge.blocks)
@@ -48,7 +48,7 @@ class SinkFinder:
     ) -> None:
         keys = cached + voters
         drawn = pattern[0, :, :voters, :keys].float().mean(dim=0) >= SINK_SHARE
-        self._votes[layer, :keys] += drawn.tril(cached - 1).sum(dim=0)
+        self._votes[layer, :keys] += drawn.tril(cached - 1).sum(dim=0).to(self._votes.device)
 
     def sinks(self) -> list[int]:
         later = self._shared - 1 - np.arange(self._shared)

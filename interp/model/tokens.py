@@ -14,10 +14,15 @@ from jaxtyping import Int
 
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError
+from interp.model.framing import Frame
 
 Ids = Int[np.ndarray, " _token"]
 
+IN_TEMPLATE = (-1, -1)
+"""The bounds of a token of the chat template."""
+
 _BATCH = 64
+_AS_IT_IS = {"add_special_tokens": False, "padding": False, "truncation": False, "verbose": False}
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Tokens:
     """Each one's characters in the context. They leave no gap; a BOS token has none."""
     suffixes: list[Ids]
     query_lengths: list[int]
-    """How many of each suffix's last tokens hold some of the query's text."""
+    """How many of each suffix's last tokens hold some of the query's text, or follow it."""
 
     @property
     def longest(self) -> int:
@@ -42,21 +47,23 @@ class Tokens:
         return replace(self, suffixes=[self.suffixes[q] for q in queries], query_lengths=lengths)
 
 
-def tokenise(tokenizer: Any, episode: Episode) -> Tokens:
-    """Tokenise as the tokenizer does by default, with no truncation and no closing token."""
+def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> Tokens:
+    """With no padding, truncation or closing token. The default frame is the tokenizer's own."""
     if not episode.queries:
         raise InterpError("The episode has no queries.")
-    texts = episode.prompts
+    frame, size = frame or Frame.of(tokenizer), len(episode.context)
     prompts, query_lengths, first_bounds = [], [], None
-    for start in range(0, len(texts), _BATCH):
-        batch = texts[start : start + _BATCH]
-        encoded = tokenizer(batch, padding=False, truncation=False, verbose=False)
-        for text, encoding in zip(batch, encoded.encodings, strict=True):
-            ids, ends = _ids_and_ends(encoding, len(text))
+    for start in range(0, len(episode.queries), _BATCH):
+        queries = episode.queries[start : start + _BATCH]
+        batch = [frame.around(episode.context + query.text) for query in queries]
+        encoded = tokenizer([text for text, _ in batch], **_AS_IT_IS)
+        for (text, shift), encoding in zip(batch, encoded.encodings, strict=True):
+            ids, ends = _ids_and_ends(encoding, len(text), frame.start)
+            has_text = len(text) - len(frame.tail) > max(size + shift, len(frame.head))
             prompts.append(ids)
-            query_lengths.append(int((ends > len(episode.context)).sum()))
+            query_lengths.append(int((ends > max(size + shift, len(frame.head))).sum()) * has_text)
             if first_bounds is None:
-                first_bounds = list(zip([0, *ends.tolist()], ends.tolist(), strict=False))
+                first_bounds = _bounds(ends.tolist(), len(frame.head), shift)
     if first_bounds is None or not all(query_lengths):
         raise InterpError("A query is empty: it has no token of its own.")
     shared = min(len(ids) - own for ids, own in zip(prompts, query_lengths, strict=True))
@@ -82,13 +89,19 @@ def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Spa
     return found
 
 
-def _ids_and_ends(encoding: Any, length: int) -> tuple[Ids, Ids]:
+def _ids_and_ends(encoding: Any, length: int, start: tuple[int, ...]) -> tuple[Ids, Ids]:
     """The ids, and the character at which each token ends."""
-    of_text = np.flatnonzero(np.logical_not(encoding.special_tokens_mask))
-    count = int(of_text[-1]) + 1 if len(of_text) else 0  # Leaves out an appended EOS.
-    starts, ends = np.array(encoding.offsets[:count], dtype=np.int64).reshape(-1, 2).T
+    starts, ends = np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2).T
     # Some tokenizers report zero-width offsets; such a token runs up to the next one.
-    following = np.append(starts[1:], length)[:count]
-    ends = np.where(ends > starts, ends, following)
-    ends[: of_text[0] if count else 0] = 0
-    return np.array(encoding.ids[:count], dtype=np.int64), np.maximum.accumulate(ends)
+    following = np.append(starts[1:], length)[: len(starts)]
+    ends = np.maximum.accumulate(np.where(ends > starts, ends, following))
+    ids = encoding.ids
+    added = [] if tuple(ids[: len(start)]) == start else list(start)
+    return np.array(added + ids, dtype=np.int64), np.pad(ends, (len(added), 0))
+
+
+def _bounds(ends: list[int], head: int, shift: int) -> list[tuple[int, int]]:
+    """From the framed text's characters to the context's."""
+    own = [end - shift if end > head else 0 for end in ends]
+    pairs = zip(ends, [0, *own], own, strict=False)
+    return [IN_TEMPLATE if 0 < end <= head else (first, last) for end, first, last in pairs]

@@ -10,8 +10,9 @@ from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.experiments import Folder, OutputSettings
 from interp.settings.layers import layer_text
-from interp.settings.model import EngineSettings, ModelChoice, Site
+from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.prompts import PromptSettings
+from interp.settings.sites import outside_blocks
 
 
 def _names(value: Any) -> Any:
@@ -93,7 +94,7 @@ class KnockoutSettings(CausalSettings):
 
 class PatchSettings(CausalSettings):
     queries: int = Field(8, ge=1, description="Queries of each kind that is asked, per context.")
-    site: Site = Field("attn_out", description="What to copy, and where to add a direction.")
+    site: Site = Field("attn_out", description=f"What to copy and steer: {SITES}")
     pair: Literal["query", "context"] = Field(
         "query",
         description="query copies between two kinds of query on the same words; context copies "
@@ -124,6 +125,8 @@ class PatchSettings(CausalSettings):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
+        if outside_blocks(self.site):
+            raise InterpError(f"{self.site} is in no layer, so it cannot be patched.")
         if not self.steer:
             self._refuse(["strength", "probe"], "Without steering")
         if self.probe is None and self.probe_layer is not None:

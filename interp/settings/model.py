@@ -1,31 +1,61 @@
 """The options that decide which model runs, and how."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from interp.errors import InterpError
 from interp.settings.base import Settings
+from interp.settings.sites import site_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 
-Site = Literal["attn_out", "z", "mlp_out", "resid_post"]
+Site = Annotated[str, AfterValidator(site_name)]
 Position = Literal["last", "mean"]
 LayoutChoice = Literal["auto", "tree", "plain"]
 
 
-class LoadSettings(Settings):
-    """Where the weights go."""
+SITES = "attn_out, z, mlp_out, resid_post, or a TransformerLens hook such as mlp.hook_post."
 
+
+def _yes_or_no(value: Any) -> Any:
+    return ("always" if value else "never") if isinstance(value, bool) else value
+
+
+class LoadSettings(Settings):
+    """Which weights, where they go, and what surrounds each prompt."""
+
+    revision: str | None = Field(None, description="A branch, tag or commit on the hub.")
     device: str = Field(
         "auto", description="A torch device. auto picks CUDA, then MPS, then the CPU."
     )
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         "auto", description="auto is float32 on the CPU and the checkpoint's type on a GPU."
     )
+    device_map: Literal["auto"] | None = Field(
+        None, description="auto spreads the layers over all GPUs."
+    )
+    chat_template: bool = Field(
+        False, description="Send each whole prompt as one user message, in the model's template."
+    )
+    bos: Annotated[Literal["auto", "always", "never"], BeforeValidator(_yes_or_no)] = Field(
+        "auto", description="Whether to begin with BOS. auto follows the tokenizer or template."
+    )
+    trust_remote_code: bool = Field(
+        False, description="Run the Python code that comes with the model, if it needs that."
+    )
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.device_map and self.device != "auto":
+            raise InterpError("Give device or device_map, not both.")
+        return self
 
 
 class ModelChoice(Settings):
-    model: str = Field(DEFAULT_MODEL, description="A Hugging Face model name, or a folder.")
+    model: str = Field(
+        DEFAULT_MODEL, description="A Hugging Face name, or a model's or a LoRA adapter's folder."
+    )
 
 
 class EngineSettings(LoadSettings):

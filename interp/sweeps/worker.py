@@ -7,7 +7,6 @@ import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,8 +14,9 @@ import torch
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
 from interp.model.hooked import HookedModel
-from interp.model.identity import folder_digest, weights_digest
+from interp.model.identity import files_digest, weights_digest
 from interp.model.loading import pick_device, pick_dtype, prepare
+from interp.model.memory import explained
 from interp.settings.model import EngineSettings
 from interp.sweeps.store import Rows
 
@@ -56,13 +56,10 @@ def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Rows 
             if own != identity:
                 differing = ", ".join(name for name in own if own[name] != identity[name])
                 return Failure(f"This worker's model differs from the first's in {differing}.")
-            return model._score(episodes, identity["layout"])
+            with explained():
+                return model._score(episodes, identity["layout"])
         except InterpError as error:
             return Failure(str(error))
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "memory" not in str(error).lower():
-                raise
-            return Failure("Out of memory. Use fewer examples, a smaller dtype or a larger device.")
 
 
 def release() -> None:
@@ -80,7 +77,7 @@ def _open(job: Job) -> tuple[HookedModel, Identity]:
         if isinstance(job.model, HookedModel):
             weights, device, dtype = weights_digest(model), model.device, model.dtype
         else:
-            weights = model.revision or folder_digest(Path(model.name))
+            weights = files_digest(model._origin)
             device = pick_device(job.engine.device)
             if (dtype := pick_dtype(job.engine.dtype, device)) == "auto":
                 dtype = model._config.dtype or dtype
@@ -89,6 +86,7 @@ def _open(job: Job) -> tuple[HookedModel, Identity]:
             "weights": weights,
             "device": device.type,
             "dtype": str(dtype).removeprefix("torch."),
+            **model._framing(),
             "layout": layout,
             "fallback": fallback,
         }
