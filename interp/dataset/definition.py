@@ -1,16 +1,40 @@
-"""What a task is, and reading one from TOML."""
+"""What a task is."""
 
-import tomllib
+import re
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from interp.dataset.expressions import Expression, Operator, leaves, parse
-from interp.dataset.files import word_list
-from interp.dataset.numerals import NUMERALS
-from interp.dataset.skills import SKILLS
+from interp.dataset.expressions import Expression, Operator, leaves
+from interp.errors import InterpError
 
 COMPOSITE = "composite"
+
+
+class Template(NamedTuple):
+    """An example is these, with the input after the first and the output after the third."""
+
+    opening: str
+    closing: str
+    """A query ends here. Spaces after it go with the answer, as tokenizers have it."""
+    before_answer: str
+    after_answer: str
+
+    @classmethod
+    def of(cls, text: str) -> "Template":
+        found = re.fullmatch(r"(.*)\{input\}(.+)\{output\}(.*)", text, re.DOTALL)
+        if not found or len(re.findall(r"\{\w+\}", text)) != 2:
+            raise InterpError(
+                f"Bad template {text!r}: it needs {{input}}, some text, then {{output}}, and no "
+                "other field."
+            )
+        opening, between, after = found.groups()
+        if after and not after.startswith("\n"):
+            raise InterpError(
+                f"Bad template {text!r}: an answer is read up to a line break, so one must follow "
+                "{output} at once. TOML reads \\n only between double quotes."
+            )
+        closing = between.rstrip(" ")
+        return cls(opening, closing, between[len(closing) :], after or "\n\n")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +51,7 @@ class Definition:
     """Whether context and queries share no word, or only no whole item."""
     irrelevant: Operator | None
     """The unrelated task that ablations borrow an operator or answers from."""
+    template: Template
 
     def names(self, kind: str) -> list[str]:
         """The inputs of a kind, from left to right."""
@@ -42,40 +67,3 @@ class Definition:
         """The skill that each simple kind stands for."""
         names = [operator.name for operator in self.operators]
         return dict(zip(self.simple_kinds, names, strict=True))
-
-
-def read_definition(path: Path) -> Definition:
-    """Read a task file. docs/tasks.md describes the format."""
-    source = tomllib.loads(path.read_text(encoding="utf-8"))
-    skills = source["skills"]
-    names = [skill["name"] for skill in skills]
-    shapes = {COMPOSITE: parse(source["composite"], names)}
-    for number, skill in enumerate(skills, 1):
-        shapes[f"simple{number}"] = parse(skill["simple"], names)
-    return Definition(
-        name=path.stem,
-        operators=tuple(_operator(skill) for skill in skills),
-        shapes=shapes,
-        inputs={name: _words(spec) for name, spec in source["inputs"].items()},
-        holds_out_words=source.get("hold_out", "words") == "words",
-        irrelevant=_operator(source["irrelevant"]) if "irrelevant" in source else None,
-    )
-
-
-def _operator(skill: dict[str, str]) -> Operator:
-    form = skill.get("format", "{x}")
-    return Operator(
-        name=skill["name"],
-        skill=SKILLS[skill["name"]],
-        symbol=skill.get("operator", ""),
-        format=form,
-        nested=skill.get("nested", form),
-    )
-
-
-def _words(spec: dict[str, Any]) -> tuple[str, ...]:
-    if "words" in spec:
-        words = word_list(spec["words"])
-        return tuple(map(str.title, words) if spec.get("title_case") else words)
-    first, last = spec["numbers"]
-    return tuple(NUMERALS[n] if spec.get("spelled") else str(n) for n in range(first, last + 1))

@@ -35,7 +35,13 @@ def probe_designs(settings: ProbeSettings) -> Designs:
         reasons = (why_not_matched(definition(e.task), e) for e in (settings, target) if e)
         designs.left_out = next(filter(None, reasons), None)
     if settings.design != "plain" and not designs.left_out:
-        main = designs.episodes["matched", "main"] = matched_episodes(task, settings)
+        try:
+            main = designs.episodes["matched", "main"] = matched_episodes(task, settings)
+        except InterpError as error:
+            if settings.design == "matched":
+                raise
+            designs.left_out = str(error).removesuffix(".")
+            return designs
         if target:
             designs.episodes["matched", "transfer"] = matched_episodes(
                 definition(target.task), target, _trained_symbols(settings), _unseen(main, task)
@@ -57,7 +63,9 @@ def _transfer_target(settings: ProbeSettings) -> ProbeSettings | None:
     task = settings.transfer_task or settings.task
     same_kinds = list(definition(task).shapes) == list(definition(settings.task).shapes)
     if settings.target == "kind" and not same_kinds:
-        raise InterpError(f"Cannot transfer a probe for the kind: {task} has other kinds.")
+        raise InterpError(
+            f"Cannot transfer a probe for the kind: {definition(task).name} has other kinds."
+        )
     inherited = settings.operators if task == settings.task else None
     return settings.model_copy(
         update={"task": task, "operators": settings.transfer_operators or inherited}

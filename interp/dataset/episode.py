@@ -1,21 +1,16 @@
 """An episode: one fixed context of examples, and the queries asked against it."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from interp.dataset import limits
+from interp.dataset.labels import Span, check_kinds, label, labelled_spans
+from interp.errors import InterpError
+
 Record = dict[str, Any]
-
-
-class Span(NamedTuple):
-    """`context[start:end]` is one part of one example."""
-
-    start: int
-    end: int
-    example: int
-    kind: str
-    part: str
-    """`operator`, `operand`, `answer` or `template`."""
+_USUAL = {"before_answer": " ", "after_answer": "\n\n"}
 
 
 class Chain(NamedTuple):
@@ -45,10 +40,18 @@ class Query:
     """The words or numbers that the query is built from."""
     fold: int | None = None
     """Queries of different folds share no word (in arithmetic, no whole item)."""
+    before_answer: str = _USUAL["before_answer"]
+    after_answer: str = _USUAL["after_answer"]
+    """What a right output goes on with. It starts with a line break."""
 
     @property
     def answer(self) -> str | None:
         return self.answers[0] if self.answers else None
+
+    @property
+    def scorable(self) -> bool:
+        """Outputs end at a line break, so an answer of several lines cannot be judged."""
+        return bool(self.answers) and not any("\n" in answer for answer in self.answers)
 
     def to_record(self) -> Record:
         return {
@@ -61,6 +64,8 @@ class Query:
             "chain": self.chain and self.chain._asdict(),
             "items": list(self.items),
             "fold": self.fold,
+            # Only where unusual: a sweep's stored cells are named by these records.
+            **{key: getattr(self, key) for key in _USUAL if getattr(self, key) != _USUAL[key]},
         }
 
     @classmethod
@@ -75,6 +80,29 @@ class Query:
             chain=chain and Chain(**{**chain, "steps": tuple(map(tuple, chain["steps"]))}),
             items=tuple(record["items"]),
             fold=record["fold"],
+            **{key: record[key] for key in _USUAL if key in record},
+        )
+
+
+def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Query:
+    """A user's query. Its answer is set off as the text around it suggests."""
+    if not isinstance(text, str) or not text.strip():
+        raise InterpError(f"A query should be text, not {text!r:.60}.")
+    check_length(context, text)
+    between = context[len(context.rstrip("\r\n")) :] + re.split(r"[^\n]", text, maxsplit=1)[0]
+    return Query(
+        text,
+        label(kind),
+        tuple(dict.fromkeys(answer.strip() for answer in answers if answer.strip())),
+        before_answer="" if text[-1].isspace() else " ",
+        after_answer="\n" * max(1, between.count("\n")),
+    )
+
+
+def check_length(context: str, query: str) -> None:
+    if (length := len(context) + len(query)) > limits.PROMPT_CHARACTERS:
+        raise InterpError(
+            f"A prompt has {length:,} characters, and the limit is {limits.PROMPT_CHARACTERS:,}."
         )
 
 
@@ -85,7 +113,38 @@ class Episode:
     context: str
     queries: tuple[Query, ...]
     spans: tuple[Span, ...] = ()
-    """The parts of the context's examples, in order."""
+    """The parts of the context's examples, in order. They need not cover it."""
+
+    @classmethod
+    def from_text(
+        cls,
+        context: str,
+        queries: Iterable[str],
+        kinds: Iterable[str],
+        answers: Iterable[str | Sequence[str] | None] | None = None,
+        *,
+        spans: Iterable[Any] = (),
+    ) -> "Episode":
+        """An episode of your own. Each prompt is exactly `context + query`.
+
+        Args:
+            kinds: Each query's label.
+            answers: Each query's answer, a list of accepted ones, or None.
+            spans: Labelled stretches of the context, for attention: each is `(text, kind)`,
+                `(start, end, kind)`, or a dict of those names with `example` and `part` if wanted.
+        """
+        if not isinstance(context, str):
+            raise InterpError(f"The context should be text, not {context!r:.60}.")
+        texts = _listed("queries", queries)
+        labels = _listed("kinds", kinds, len(texts))
+        given = [None] * len(texts) if answers is None else _listed("answers", answers, len(texts))
+        asked = tuple(
+            own_query(context, text, kind, _accepted(answer))
+            for text, kind, answer in zip(texts, labels, given, strict=True)
+        )
+        episode = cls(context, asked, labelled_spans(context, spans))
+        check_kinds(kinds_of([episode]))
+        return episode
 
     @property
     def prompts(self) -> list[str]:
@@ -100,6 +159,30 @@ class Episode:
     def __repr__(self) -> str:
         examples = len({span.example for span in self.spans})
         return f"<Episode: {examples} examples, {len(self.queries)} queries>"
+
+
+def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
+    if isinstance(values, str | Mapping | set) or not isinstance(values, Iterable):
+        raise InterpError(f"{name} should be a list, not {type(values).__name__}.")
+    listed = list(values)
+    if count is not None and len(listed) != count:
+        raise InterpError(f"There are {len(listed)} {name} for {count} queries.")
+    if not 0 < len(listed) <= limits.ROWS:
+        raise InterpError(f"Give from 1 to {limits.ROWS:,} {name}, not {len(listed):,}.")
+    return listed
+
+
+def _accepted(answer: Any) -> Sequence[str]:
+    answers = [] if answer is None else answer if isinstance(answer, list | tuple) else [answer]
+    if not all(isinstance(each, str) for each in answers):
+        raise InterpError(f"An answer should be text, a list of texts or None, not {answer!r:.60}.")
+    return answers
+
+
+def kinds_of(episodes: Sequence[Episode]) -> list[str]:
+    """Every kind in order of appearance: those of queries, then those that only spans have."""
+    asked = [kind for episode in episodes for kind in episode.kinds]
+    return list(dict.fromkeys(asked + [span.kind for each in episodes for span in each.spans]))
 
 
 def to_records(episodes: Sequence[Episode]) -> tuple[list[Record], list[Record]]:
@@ -138,5 +221,6 @@ def to_flat_records(episodes: Sequence[Episode]) -> list[Record]:
     for query in queries:
         context = contexts[query["context_id"]]
         spans = {"spans": context.pop("spans")} if "spans" in context else {}
-        records.append({**context, **query, **spans})
+        around = {key: query.get(key, usual) for key, usual in _USUAL.items()}
+        records.append({**context, **query, **around, **spans})
     return records

@@ -7,7 +7,7 @@ from itertools import chain, cycle, product
 from typing import NamedTuple
 
 from interp.dataset.skills import Skill, Words, WordSkill
-from interp.errors import InterpError
+from interp.errors import InterpError, unknown
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ def parse(source: str, skills: Sequence[str]) -> Expression:
         while separator == ",":
             operand, separator = until_separator()
             operands.append(operand)
-        if separator != ")" or name not in skills or not all(operands):
+        if name not in skills:
+            raise InterpError(f"In {source!r}: {unknown('skill', name, skills)}")
+        if separator != ")" or not all(operands):
             raise InterpError(f"Cannot read {name}(...) in the expression {source!r}.")
         return Apply(skills.index(name), tuple(operands))
 
@@ -144,7 +146,7 @@ def evaluate(
         skill = operators[node.slot].skill
         if isinstance(skill, WordSkill):
             return [each for words in operands[0] for each in product(*map(skill.results, words))]
-        return [skill.result(*choice) for choice in product(*operands)]
+        return [words for choice in product(*operands) if (words := skill.result(*choice))]
 
     return list(dict.fromkeys(tuple(chain(*parts)) for parts in product(*map(results, expression))))
 

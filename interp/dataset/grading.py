@@ -41,6 +41,8 @@ def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
     # In the matched design, doing neither skill is copying.
     found = next((name for name, answers in classes.items() if final in answers), "other")
     label = "copy" if found == "neither" else found
+    if not query.other_answers:  # A user's own query, whose kind could be called `other`.
+        label = "answer" if final in query.answers else "other"
     return {"final": final, "correct": final in query.answers, "class": label, **marks}
 
 

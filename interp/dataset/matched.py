@@ -69,7 +69,7 @@ def matched_episodes(
 
     def four_answers(item: Item) -> bool:
         answers = [set(evaluate(item.expression, first, active)) for active in CELLS.values()]
-        return sum(map(len, answers)) == len(set().union(*answers))
+        return all(answers) and sum(map(len, answers)) == len(set().union(*answers))
 
     def askable(item: Item) -> bool:
         return four_answers(item) and (keep is None or keep(item))

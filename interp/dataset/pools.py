@@ -5,6 +5,7 @@ depend on k, and a context with few examples is part of the context with more.
 """
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from interp.errors import InterpError
 FOLDS = 5
 # Up to these numbers of examples, no word occurs in two examples of a context.
 SIMPLE_ROOM, COMPOSITE_ROOM = 30, 10
+# After this many useless items in a row, the rest of perhaps billions are not tried.
+_PATIENCE = 5000
 
 Family = Words
 """Words that must stay on one side of a split, because each is the other's answer."""
@@ -44,6 +47,8 @@ class Pools(ABC):
 
     def __init__(self, task: Definition, seed: int) -> None:
         self.task, self.seed = task, seed
+        self.advice = ""
+        """Why items may be fewer than expected."""
 
     def examples(self, kind: str, count: int, context: int, keep: Filter = None) -> list[Item]:
         """The first `count` examples of a kind for one context."""
@@ -73,13 +78,17 @@ class Pools(ABC):
         shape, operators = self.task.shapes[kind], self.task.operators
         names, slots = self.task.names(kind), slots_in(shape)
         fewer = [subset for size in range(len(slots)) for subset in combinations(slots, size)]
+        useless = 0
         for words in choices:
             expression = bind(shape, dict(zip(names, words, strict=True)))
             answers = set(evaluate(expression, operators, slots))
             if answers and all(
                 answers.isdisjoint(evaluate(expression, operators, subset)) for subset in fewer
             ):
+                useless = 0
                 yield Item(expression, words, fold)
+            elif (useless := useless + 1) == _PATIENCE:
+                return
 
     def _take(self, stream: Iterable[Item], count: int, what: str) -> list[Item]:
         distinct: dict[Item, None] = {}
@@ -87,9 +96,10 @@ class Pools(ABC):
         while len(distinct) < count and (item := next(stream, None)):
             distinct[item] = None
         if len(distinct) < count:
+            none = "" if distinct else " An item counts only if its answer needs all its skills."
             raise InterpError(
                 f"{self.task.name} has only {len(distinct)} distinct {what}, "
-                f"and {count} were asked for."
+                f"and {count} were asked for.{self.advice or none}"
             )
         return list(distinct)
 
@@ -106,6 +116,7 @@ class WordPools(Pools):
         for domain in dict.fromkeys(task.inputs.values()):
             families = self._families(domain, taken)
             room = sum(_room(kind) for kind, name in self._places() if task.inputs[name] == domain)
+            room = min(room, len(families) // 2)  # A user's short list must leave some queries.
             self._context[domain] = families[:room]
             self._folds[domain] = [families[room + fold :: FOLDS] for fold in range(FOLDS)]
             self._family.update((word, family) for family in families for word in family)
@@ -115,24 +126,50 @@ class WordPools(Pools):
 
     def _families(self, domain: Domain, taken: set[str]) -> list[Family]:
         """The usable words in a random order, less any that overlap with an earlier one."""
-        skills = [
-            skill
+        paths = {
+            slots
             for shape in self.task.shapes.values()
             for name, slots in leaves(shape)
-            for slot in slots
             if self.task.inputs[name] == domain
-            and isinstance(skill := self.task.operators[slot].skill, WordSkill)
-        ]
+        }
         families: dict[frozenset[str], list[str]] = {}
+        idle = 0
         for word in chance.shuffled(domain, self.seed, "split"):
-            results = [skill.results(word) for skill in skills]
-            if any(not result or word in result for result in results):
+            forms = [self._forms(word, slots) for slots in paths]
+            if not all(forms):
+                idle += 1
                 continue
-            shown = frozenset(each.casefold() for each in (word, *(r[0] for r in results)))
+            shown = frozenset(each.casefold() for each in chain(*forms))
             if shown in families or taken.isdisjoint(shown):
                 families.setdefault(shown, []).append(word)
                 taken |= shown
+        self._explain(domain, sum(map(len, families.values())), idle)
         return [tuple(family) for family in families.values()]
+
+    def _forms(self, word: str, slots: tuple[int, ...]) -> list[str]:
+        """The word, and what these skills make of it in turn. Nothing if one does nothing."""
+        forms = [word]
+        for skill in (self.task.operators[slot].skill for slot in slots):
+            if isinstance(skill, WordSkill):
+                if not (results := skill.results(forms[-1])) or forms[-1] in results:
+                    return []
+                forms.append(results[0])
+            elif not skill.rearranges:
+                break
+        return forms
+
+    def _explain(self, domain: Domain, usable: int, idle: int) -> None:
+        """Say so when most of a list is dropped, which its author would not expect."""
+        if 2 * usable >= len(domain):
+            return
+        name = next(name for name, words in self.task.inputs.items() if words == domain)
+        cause = "a skill has no output for the others, or leaves them unchanged."
+        if 2 * idle < len(domain) - usable:
+            cause = 'the others share an answer or a word with these. hold_out = "items" allows it.'
+        note = f"Only {usable} of the {len(domain)} words of the input {name} are used: {cause}"
+        self.advice += f" {note}"
+        if usable:
+            warnings.warn(f"{self.task.name}: {note}", stacklevel=2)
 
     def _example_stream(self, kind: str, context: int) -> Iterator[Item]:
         key = (self.seed, "examples", context)

@@ -65,7 +65,8 @@ def write(
         place = _COMPOSITE_PLACE[settings.example_order]
         blocks.insert(len(blocks) if place is None else place, COMPOSITE)
         examples.sort(key=lambda case: blocks.index(case.kind))
-    return Writer(settings.style, step_order(task.shapes[COMPOSITE])).episode(examples, queries)
+    writer = Writer(settings.style, step_order(task.shapes[COMPOSITE]), task.template)
+    return writer.episode(examples, queries)
 
 
 class _Sampler:

@@ -1,5 +1,6 @@
 """Skills: the single mappings that tasks compose."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,9 +19,12 @@ class WordSkill:
 
 @dataclass(frozen=True)
 class PhraseSkill:
-    """Maps the words of its operands, taken whole, to one result."""
+    """Maps the words of its operands, taken whole, to one result: none where it does not apply."""
 
     result: Callable[..., Words]
+    operands: int = 1
+    rearranges: bool = False
+    """Whether the result is made of the same words."""
 
 
 Skill = WordSkill | PhraseSkill
@@ -34,14 +38,35 @@ def _from_list(name: str) -> WordSkill:
     return WordSkill(look_up)
 
 
+def _integer(words: Words) -> int | None:
+    return int(words[0]) if re.fullmatch("-?[0-9]{1,99}", " ".join(words)) else None
+
+
+def _plus_one(word: str) -> list[str]:
+    return [] if (number := _integer((word,))) is None else [str(number + 1)]
+
+
+def _arithmetic(rule: Callable[[int, int], int | None]) -> PhraseSkill:
+    def result(first: Words, second: Words) -> Words:
+        a, b = _integer(first), _integer(second)
+        return () if a is None or b is None or (c := rule(a, b)) is None else (str(c),)
+
+    return PhraseSkill(result, operands=2)
+
+
+def _spelled_sum(first: Words, second: Words) -> Words:
+    total = sum(VALUES.get(" ".join(words), len(NUMERALS)) for words in (first, second))
+    return tuple(NUMERALS[total : total + 1])
+
+
 SKILLS: dict[str, Skill] = {
     "opposition": _from_list("opposites"),
     "past-tense": _from_list("verbs"),
     "capitalization": WordSkill(lambda word: [word.upper()]),
-    "plus-one": WordSkill(lambda word: [str(int(word) + 1)]),
-    "repetition": PhraseSkill(lambda words: words * 2),
-    "swap": PhraseSkill(lambda words: words[::-1]),
-    "two-sum": PhraseSkill(lambda a, b: (NUMERALS[VALUES[a[0]] + VALUES[b[0]]],)),
-    "two-sum-plus-one": PhraseSkill(lambda a, b: (str(int(a[0]) + int(b[0]) + 1),)),
-    "modular": PhraseSkill(lambda a, b: (str(int(a[0]) % int(b[0])),)),
+    "plus-one": WordSkill(_plus_one),
+    "repetition": PhraseSkill(lambda words: words * 2, rearranges=True),
+    "swap": PhraseSkill(lambda words: words[::-1], rearranges=True),
+    "two-sum": PhraseSkill(_spelled_sum, operands=2),
+    "two-sum-plus-one": _arithmetic(lambda a, b: a + b + 1),
+    "modular": _arithmetic(lambda a, b: a % b if b else None),
 }

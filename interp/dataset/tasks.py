@@ -1,23 +1,27 @@
-"""Tasks by name."""
+"""Tasks by name, from a file or from Python, and the episodes that settings ask for."""
 
+import os
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from interp.dataset.definition import Definition, read_definition
+from interp.dataset.definition import Definition
 from interp.dataset.episode import Episode
 from interp.dataset.files import DATA
+from interp.dataset.own_prompts import own_episodes
 from interp.dataset.sampling import sample_episode
-from interp.errors import unknown
+from interp.dataset.task_files import define, read_definition
+from interp.errors import InterpError, unknown
 from interp.settings.base import takes
-from interp.settings.prompts import EpisodeSettings, PromptSettings
+from interp.settings.prompts import EpisodeSettings, NamedTask, PromptSettings, TaskChoice
 
 
-class Task:
+class Task(NamedTask):
     """Two or more skills, each with its operator, and how they nest."""
 
-    def __init__(self, name: str) -> None:
-        self._definition = definition(name)
-        self.name = name
+    def __init__(self, chosen: Definition) -> None:
+        self._definition = chosen
+        self.name = chosen.name
 
     @takes(EpisodeSettings)
     def episode(self, **options: Any) -> Episode:
@@ -28,22 +32,49 @@ class Task:
         return f"<Task {self.name}>"
 
 
-def task(name: str) -> Task:
-    """The built-in task of this name, such as `past-tense+swap`."""
-    return Task(name)
+def task(name: str | os.PathLike[str], **keys: Any) -> Task:
+    """A built-in task such as `past-tense+swap`, or the one in a `.toml` file.
+
+    With the keys of a task file as arguments, it is a new task of this name, in which a skill can
+    have a `function` in place of a `table`.
+    """
+    chosen = TaskChoice.of(task=name).task
+    if not keys:
+        return Task(definition(chosen))
+    if not isinstance(chosen, str) or chosen in task_names() or _is_file(chosen):
+        raise InterpError(
+            f"The task {name} takes no {', '.join(keys)}. Options such as k go to episode(), "
+            "and a new task needs a new name."
+        )
+    return Task(define(chosen, keys, Path()))
 
 
 def task_names() -> list[str]:
     return sorted(path.stem for path in (DATA / "tasks").glob("*.toml"))
 
 
+def definition(chosen: str | NamedTask) -> Definition:
+    """A user's file is read on every call, since it or its tables may have been edited."""
+    if isinstance(chosen, Task):
+        return chosen._definition
+    name = str(chosen)
+    return read_definition(Path(name).expanduser()) if _is_file(name) else _built_in(name)
+
+
+def _is_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
 @cache
-def definition(name: str) -> Definition:
+def _built_in(name: str) -> Definition:
     if name not in task_names():
-        raise unknown("task", name, task_names())
+        raise InterpError(f"{unknown('task', name, task_names())} A task file ends in .toml.")
     return read_definition(DATA / "tasks" / f"{name}.toml")
 
 
 def sample_episodes(settings: PromptSettings) -> list[Episode]:
+    """The user's own prompts, or else episodes of the task."""
+    if settings.prompts is not None:
+        return own_episodes(settings)
     chosen = definition(settings.task)
     return [sample_episode(chosen, settings, context) for context in range(settings.contexts)]

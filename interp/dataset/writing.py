@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from interp.dataset.cases import Case, text_of
-from interp.dataset.episode import Chain, Episode, Query, Span
+from interp.dataset.definition import Template
+from interp.dataset.episode import Chain, Episode, Query
 from interp.dataset.expressions import Piece
+from interp.dataset.labels import Span
+from interp.errors import InterpError
 
 ARROW, MISSING = " -> ", "???"
 
@@ -15,24 +18,28 @@ class Writer:
     style: str
     steps: Sequence[int]
     """The task's slots, in the order in which the composite applies them."""
+    template: Template
 
     def episode(self, examples: Sequence[Case], queries: Sequence[Case]) -> Episode:
         """The examples, in order, as a context, and the queries against it."""
         context, spans = "", []
         for number, case in enumerate(examples):
-            for text, part in self._example(case):
+            for text, part in (piece for piece in self._example(case) if piece.text):
                 spans.append(Span(len(context), len(context) + len(text), number, case.kind, part))
                 context += text
         return Episode(context, tuple(map(self._query, queries)), tuple(spans))
 
     def _question(self, case: Case) -> list[Piece]:
         tag = f"task: {case.kind}\n" if self.style == "tags" else ""
-        return [Piece(f"{tag}input: ", "template"), *case.shown(), Piece("\noutput:", "template")]
+        opening, closing = tag + self.template.opening, self.template.closing
+        return [Piece(opening, "template"), *case.shown(), Piece(closing, "template")]
 
     def _chain(self, case: Case) -> Chain | None:
         if self.style not in ("cot", "expcot"):
             return None
         stages, full = case.chain(), len(self.steps) + 1
+        for text in (text for stage in stages for text in stage if ARROW.strip() in text):
+            raise InterpError(f"The style {self.style} ends a step at ->, which {text!r} holds.")
         if len(stages) == full:
             return Chain(tuple(stages), full - 1, numbered=self.style == "expcot")
         if self.style == "cot":
@@ -47,9 +54,9 @@ class Writer:
         chain = self._chain(case) or Chain((case.answers(),), 0, numbered=False)
         pieces = self._question(case)
         for index, (text, *_) in enumerate(chain.steps):
-            pieces.append(Piece(before_step(chain, index), "template"))
+            pieces.append(Piece(_before(chain, index, self.template.before_answer), "template"))
             pieces.append(Piece(text, "template" if text == MISSING else "answer"))
-        return [*pieces, Piece("\n\n", "template")]
+        return [*pieces, Piece(self.template.after_answer, "template")]
 
     def _query(self, case: Case) -> Query:
         return Query(
@@ -61,17 +68,20 @@ class Writer:
             chain=self._chain(case),
             items=case.item.words,
             fold=case.item.fold,
+            before_answer=self.template.before_answer,
+            after_answer=self.template.after_answer,
         )
 
 
-def before_step(chain: Chain, index: int) -> str:
-    return (ARROW if index else " ") + (f"Step{index + 1}: " if chain.numbered else "")
+def _before(chain: Chain, index: int, first: str) -> str:
+    return (ARROW if index else first) + (f"Step{index + 1}: " if chain.numbered else "")
 
 
 def around_answer(query: Query) -> tuple[str, str]:
     """What a right output holds before its final answer, and after it on the same line."""
     if (chain := query.chain) is None:
-        return " ", ""
-    steps = [before_step(chain, index) + step[0] for index, step in enumerate(chain.steps)]
+        return query.before_answer, ""
+    leads = [_before(chain, index, query.before_answer) for index in range(len(chain.steps))]
+    steps = [lead + step[0] for lead, step in zip(leads, chain.steps, strict=True)]
     at = chain.answer_step
-    return "".join(steps[:at]) + before_step(chain, at), "".join(steps[at + 1 :])
+    return "".join(steps[:at]) + leads[at], "".join(steps[at + 1 :])

@@ -50,9 +50,9 @@ class Speller:
         lead, tail = around_answer(query)
         start = len(self._after(query.text, lead.rstrip()))
         drafts = {}
-        for name, answer in candidates(query).items():
+        for name, answer in candidates(query).items() if query.scorable else ():
             # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
-            ids = self._after(query.text, f"{lead}{answer}{tail}\n\ninput")
+            ids = self._after(query.text, f"{lead}{answer}{tail}{query.after_answer}input")
             end = next((n for n, token in enumerate(ids, 1) if self.ends_line(token)), len(ids))
             drafts[name] = Draft(ids[:end], start)
         limit = SLACK + max((len(draft.ids) for draft in drafts.values()), default=0)
@@ -70,16 +70,19 @@ class Speller:
             "answer": reply.query.answer or "",
             "output": output,
             "cut_off": cut_off,
-            **grade(reply.query, output, cut_off),
+            **(grade(reply.query, output, cut_off) if reply.query.scorable else {"correct": None}),
             **{f"logp_{name}": value for name, value in reply.log_probs.items()},
         }
 
     def _after(self, before: str, text: str) -> list[int]:
         """The tokens of `text` where it follows `before`, whose own tokens stay as they are."""
-        own, both, alone = self._tokenizer([before, before + text, text], add_special_tokens=False)[
-            "input_ids"
-        ]
-        return both[len(own) :] if both[: len(own)] == own else alone
+        # Where the two would merge, a line break stands in: at the start of a text, some
+        # tokenizers add a space that the template does not have.
+        for start in (before, "\n", ""):
+            own, both = self._tokenizer([start, start + text], add_special_tokens=False).input_ids
+            if both[: len(own)] == own:
+                break
+        return both[len(own) :]
 
     def _text(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)

@@ -1,7 +1,7 @@
 """Each experiment's options."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -9,7 +9,7 @@ from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text
 from interp.settings.model import EngineSettings, ModelChoice, Position, Site
-from interp.settings.prompts import PromptSettings
+from interp.settings.prompts import AnyTask, PromptSettings
 
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -83,15 +83,22 @@ class ProbeSettings(InsideSettings):
         description="plain is the paper's prompts; in matched, only the context tells the kind.",
     )
     target: Literal["composite", "kind"] = Field(
-        "composite", description="Composite against simple, or all the kinds."
+        "composite",
+        description="Composite against simple, or all the kinds: the default for prompts with other kinds.",
     )
     method: Literal["logistic", "mean-difference"] = Field("logistic", description="The probe.")
     baseline: Literal["none", "random-weights"] = Field(
         "none", description="random-weights adds an untrained copy of the model."
     )
     per_head: bool = Field(False, description="Also probe each head's z alone.")
-    transfer_task: str | None = Field(None, description="Also test the probes on this task.")
+    transfer_task: AnyTask | None = Field(None, description="Also test the probes on this task.")
     transfer_operators: str | None = Field(
         None, description="Also test the probes with these operator symbols."
     )
     permutations: int = Field(999, ge=99, description="Shuffles of the labels for the p-values.")
+
+    for_tasks: ClassVar[tuple[str, ...]] = (
+        *InsideSettings.for_tasks,
+        *("design", "transfer_task", "transfer_operators"),
+    )
+    uses_seed: ClassVar[bool] = True

@@ -1,8 +1,9 @@
 """The options that decide what the prompts say."""
 
-from typing import Literal, Self
+import os
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
@@ -10,17 +11,58 @@ from interp.settings.base import Settings
 Style = Literal["vanilla", "cot", "expcot", "tags"]
 ExampleOrder = Literal["shuffled", "composite-first", "composite-middle", "composite-last"]
 Ablation = Literal["none", "content", "operator"]
+MOST_EXAMPLES, MOST_QUERIES = 10_000, 200_000
+
+
+class NamedTask:
+    """What settings know of the result of `interp.task`."""
+
+    name: str
+
+
+def task_name(task: str | NamedTask) -> str:
+    return task if isinstance(task, str) else task.name
+
+
+def _task(value: Any) -> str | NamedTask:
+    if not isinstance(value, str | os.PathLike | NamedTask):
+        raise InterpError(f"Bad task {value!r:.60}: give a name, a file or an interp.task(...).")
+    return value if isinstance(value, NamedTask) else os.fspath(value)
+
+
+def _prompts(value: Any) -> str | tuple[Any, ...] | None:
+    if value is None or isinstance(value, str | os.PathLike):
+        return value and os.fspath(value)
+    if not (episodes := tuple(value) if isinstance(value, list | tuple) else (value,)):
+        raise InterpError("prompts is an empty list.")
+    return episodes
+
+
+def _source(prompts: str | tuple[Any, ...] | None) -> str | None:
+    return "given in Python" if isinstance(prompts, tuple) else prompts
+
+
+AnyTask = Annotated[Any, BeforeValidator(_task), PlainSerializer(task_name)]
+Examples = Annotated[int, Field(ge=0, le=MOST_EXAMPLES)]
 
 
 class EpisodeSettings(Settings):
     """How to sample one episode of a task."""
 
-    k: int = Field(10, ge=0, description="Examples of each simple task in the context.")
-    k1: int | None = Field(None, ge=0, description="Examples of skill 1, in place of k.")
-    k2: int | None = Field(None, ge=0, description="Examples of skill 2, in place of k.")
-    kc: int = Field(5, ge=0, description="Composite examples in the context.")
+    k: Examples = Field(10, description="Examples of each simple task in the context.")
+    k1: int | None = Field(
+        None, ge=0, le=MOST_EXAMPLES, description="Examples of skill 1, in place of k."
+    )
+    k2: int | None = Field(
+        None, ge=0, le=MOST_EXAMPLES, description="Examples of skill 2, in place of k."
+    )
+    kc: Examples = Field(5, description="Composite examples in the context.")
     queries: int = Field(
-        100, ge=1, description="Composite queries per context. As many simple ones are added."
+        100,
+        ge=1,
+        le=MOST_QUERIES,
+        description="Composite queries per context. As many simple ones are added. With prompts: "
+        "sample this many of each kind, and not all.",
     )
     seed: int = Field(0, ge=0, description="Decides the words, the examples and their order.")
     operators: str | None = Field(
@@ -46,10 +88,49 @@ class EpisodeSettings(Settings):
 
 
 class TaskChoice(Settings):
-    task: str = Field("opposition+swap", description="A name that `interp-run tasks` lists.")
+    task: AnyTask = Field(
+        "opposition+swap", description="A name that `interp-run tasks` lists, or a .toml file."
+    )
 
 
-class PromptSettings(EpisodeSettings, TaskChoice):
-    """How to sample one or more episodes of a named task."""
+class PromptChoice(TaskChoice):
+    prompts: Annotated[Any, BeforeValidator(_prompts), PlainSerializer(_source)] = Field(
+        None, description="Your own prompts, in place of a task: a table of context, query, kind."
+    )
+
+
+class PromptSettings(EpisodeSettings, PromptChoice):
+    """How to sample one or more episodes of a task, or else the user's own prompts."""
 
     contexts: int = Field(1, ge=1, description="Contexts to draw, each with its own queries.")
+
+    for_tasks: ClassVar[tuple[str, ...]] = (
+        *("task", "k", "k1", "k2", "kc", "contexts"),
+        *("operators", "style", "example_order", "ablate"),
+    )
+    """The options that mean nothing with `prompts`."""
+    uses_seed: ClassVar[bool] = False
+    """Whether the seed decides more than the prompts."""
+
+    def _idle(self) -> list[str]:
+        if self.prompts is None:
+            return ["prompts"]
+        if "queries" in self.model_fields_set:
+            return [*self.for_tasks]
+        return [*self.for_tasks, "queries", *([] if self.uses_seed else ["seed"])]
+
+    @model_validator(mode="after")
+    def _every_option_counts(self) -> Self:
+        if self.prompts is None:
+            if 2 * self.queries * self.contexts > MOST_QUERIES:
+                raise InterpError(f"A run takes at most {MOST_QUERIES:,} queries in all.")
+            return self
+        given = (name for name in self._idle() if name in self.model_fields_set)
+        if idle := [name for name in given if getattr(self, name) is not None]:
+            note = " The seed only decides the sample that queries asks for." * ("seed" in idle)
+            raise InterpError(f"With prompts, {', '.join(idle)} would do nothing.{note}")
+        return self
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that had a say, as a run stores them."""
+        return self.model_dump(mode="json", exclude=set(self._idle()))

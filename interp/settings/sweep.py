@@ -12,7 +12,14 @@ from interp.settings.base import Settings
 from interp.settings.experiments import Folder, OutputSettings
 from interp.settings.model import DEFAULT_MODEL, EngineSettings
 from interp.settings.presets import PRESETS
-from interp.settings.prompts import Ablation, EpisodeSettings, ExampleOrder, Style
+from interp.settings.prompts import (
+    Ablation,
+    AnyTask,
+    EpisodeSettings,
+    ExampleOrder,
+    Style,
+    task_name,
+)
 
 COUNT_AXES = ("k", "k1", "k2", "kc")
 TREATMENT_AXES = ("style", "example_order", "ablate", "query_kind")
@@ -41,7 +48,7 @@ class Grid(Settings):
         None, exclude=True, description="A TOML file of these options. It overrides the preset."
     )
     model: Axis[str] = Field((DEFAULT_MODEL,), description="Hugging Face names, or folders.")
-    task: Axis[str] = Field(("past-tense+swap",), description="Tasks.")
+    task: Axis[AnyTask] = Field(("past-tense+swap",), description="Tasks, or .toml files.")
     k: Axis[NonNegativeInt] = Field((2, 10, 20), description="Examples of each simple task.")
     k1: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 1, in place of k.")
     k2: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 2, in place of k.")
@@ -95,6 +102,8 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
                 f"{self.queries} queries do not fill contexts of {self.queries_per_context}: "
                 "make queries a multiple of queries_per_context."
             )
+        if len({task_name(task) for task in self.task}) < len(self.task):
+            raise InterpError("Two tasks have the same name, so their results would be mixed.")
         if self.workers and self.scheduler:
             raise InterpError("Give workers or a scheduler, not both.")
         return self

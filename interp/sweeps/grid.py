@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from interp.dataset.definition import Definition
 from interp.dataset.episode import Episode, to_records
 from interp.dataset.sampling import spread_queries
 from interp.dataset.tasks import definition
-from interp.settings.prompts import EpisodeSettings
+from interp.settings.prompts import EpisodeSettings, task_name
 from interp.settings.sweep import AXES, SweepSettings
 
 # Raise this when scoring changes, so that cells stored before the change are computed again.
@@ -22,13 +23,14 @@ class Cell:
     """One value of every axis but the model."""
 
     place: dict[str, Any]
+    task: Definition
     prompts: EpisodeSettings
     per_context: int
 
     def episodes(self) -> Iterator[Episode]:
         """Without their spans, which nothing here reads and which would fill the memory."""
-        task, kind = definition(self.place["task"]), self.place["query_kind"]
-        for episode in spread_queries(task, self.prompts, kind, self.per_context):
+        kind = self.place["query_kind"]
+        for episode in spread_queries(self.task, self.prompts, kind, self.per_context):
             yield replace(episode, spans=())
 
     def fingerprint(self, episodes: Sequence[Episode]) -> str:
@@ -41,7 +43,9 @@ def digest(*parts: Any) -> str:
 
 def cells(settings: SweepSettings) -> list[Cell]:
     axes = {name: values for name in AXES[1:] if (values := getattr(settings, name))}
-    two_skills = all(len(definition(task).operators) == 2 for task in settings.task)
+    tasks = {task_name(task): definition(task) for task in settings.task}
+    axes["task"] = tuple(tasks)
+    two_skills = all(len(task.operators) == 2 for task in tasks.values())
     if settings.k1 and settings.k2 and two_skills:
         del axes["k"]  # Nothing is left for it to set.
     result = []
@@ -49,5 +53,5 @@ def cells(settings: SweepSettings) -> list[Cell]:
         place = dict(zip(axes, values, strict=True))
         own = {name: value for name, value in place.items() if name in EpisodeSettings.model_fields}
         prompts = EpisodeSettings.of(**own, queries=settings.queries, operators=settings.operators)
-        result.append(Cell(place, prompts, settings.queries_per_context))
+        result.append(Cell(place, tasks[place["task"]], prompts, settings.queries_per_context))
     return result

@@ -1,0 +1,121 @@
+"""Kinds, as users name them, and labelled spans of a context."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations, groupby, pairwise
+from typing import Any, NamedTuple
+
+from interp.dataset import limits
+from interp.errors import InterpError, unknown
+
+SINK, LEARNED_SINK, QUERY = "sink", "learned sink", "query"
+UNLABELLED, ALL_KINDS = "unlabelled", "all kinds"
+_OURS = (SINK, LEARNED_SINK, QUERY, UNLABELLED, ALL_KINDS)
+_SPAN_KEYS = ("start", "end", "text", "kind", "example", "part")
+_SHORT_FORMS = {2: ("text", "kind"), 3: ("start", "end", "kind")}
+
+
+class Span(NamedTuple):
+    """`context[start:end]` is one part of one example."""
+
+    start: int
+    end: int
+    example: int
+    kind: str
+    part: str
+    """In a task: `operator`, `operand`, `answer` or `template`."""
+
+
+def label(value: Any, what: str = "kind") -> str:
+    """A name that can stand in tables and figures beside our own groups."""
+    if not isinstance(value, str) or not value.strip():
+        raise InterpError(f"A {what} should be text, not {value!r}.")
+    name = value.strip()
+    if len(name) > limits.KIND_CHARACTERS or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
+        raise InterpError(
+            f"The {what} {name[:40]!r} should be one line of at most {limits.KIND_CHARACTERS} "
+            "printable characters."
+        )
+    if what == "kind" and name in _OURS:
+        raise InterpError(f"The results use {name!r} for a group of their own: rename that kind.")
+    return name
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in case, spacing or how their accents are encoded."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def check_kinds(kinds: Iterable[str]) -> None:
+    """Refuse names that are too many, or that a reader or a table would confuse."""
+    seen: dict[str, str] = {}
+    for kind in dict.fromkeys(kinds):
+        if (other := seen.setdefault(folded(label(kind)), kind)) != kind:
+            raise InterpError(f"Are {other!r} and {kind!r} one kind? Spell them alike, or apart.")
+    if len(seen) > limits.KINDS:
+        raise InterpError(f"There are {len(seen)} kinds, and the limit is {limits.KINDS}.")
+    pairs = [pair_name(*pair) for pair in combinations(seen.values(), 2)]
+    if len(set(pairs)) < len(pairs):
+        raise InterpError(f"{max(pairs, key=pairs.count)!r} could mean two pairs of kinds.")
+
+
+def pair_name(first: str, second: str) -> str:
+    return f"{first} vs {second}"
+
+
+def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
+    """Spans in order, from `(text, kind)`, `(start, end, kind)` or mappings of those names.
+
+    Spans with one `example` are its parts. Each of the others is an example by itself.
+    """
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InterpError(f"spans should be a list, not {given!r:.60}.")
+    found = sorted((_span(context, each) for each in given), key=lambda each: each[0])
+    spans, examples = [], set()
+    for number, (example, group) in enumerate(groupby(found, lambda each: each[1])):
+        parts = [span._replace(example=number) for span, _ in group]
+        if example in examples or len({span.kind for span in parts}) > 1:
+            raise InterpError(f"The spans of example {example} should be neighbours, of one kind.")
+        examples.add(example)
+        spans += parts
+    for first, second in pairwise(spans):
+        if second.start < first.end:
+            shared = context[second.start : min(first.end, second.end)]
+            raise InterpError(f"Two spans overlap at character {second.start}: {shared!r:.60}.")
+    return tuple(spans)
+
+
+def _span(context: str, given: Any) -> tuple[Span, object]:
+    """The span, and what identifies its example."""
+    if isinstance(given, Span):
+        given = given._asdict()
+    elif isinstance(given, Sequence) and not isinstance(given, str) and len(given) in _SHORT_FORMS:
+        given = dict(zip(_SHORT_FORMS[len(given)], given, strict=True))
+    if not isinstance(given, Mapping):
+        raise InterpError(f"A span is (text, kind) or (start, end, kind), not {given!r:.60}.")
+    for key in given:
+        if key not in _SPAN_KEYS:
+            raise unknown("key of a span", str(key), _SPAN_KEYS)
+    start, end = _bounds(context, given)
+    span = Span(start, end, 0, label(given.get("kind")), label(given.get("part", "text"), "part"))
+    return span, object() if given.get("example") is None else str(given["example"])
+
+
+def _bounds(context: str, given: Mapping[str, Any]) -> tuple[int, int]:
+    text = given.get("text")
+    if "start" not in given and "end" not in given:
+        if not isinstance(text, str) or not text or (start := context.find(text)) < 0:
+            raise InterpError(f"The span {text!r:.60} is not in the context.")
+        if context.find(text, start + 1) >= 0:
+            raise InterpError(f"The span {text!r:.60} occurs twice: give its start and end.")
+        return start, start + len(text)
+    first, last = str(given.get("start")), str(given.get("end"))
+    whole = re.fullmatch("[0-9]{1,9} [0-9]{1,9}", f"{first} {last}")
+    if not whole or not int(first) < int(last) <= len(context):
+        raise InterpError(
+            f"A span from {first} to {last} is not within the context's {len(context)} characters."
+        )
+    if text is not None and context[int(first) : int(last)] != text:
+        raise InterpError(f"The context from {first} to {last} is not {text!r:.60}.")
+    return int(first), int(last)
