@@ -100,7 +100,8 @@ def test_layer_sim_then_report(model_folder, capsys, tmp_path):
     ],
 )
 def test_bad_input_gets_one_line_before_weights_load(flags, message, weightless, capsys, tmp_path):
-    assert main(["layer-sim", "--model", weightless, *flags]) != 0
+    model = [] if "--model" in flags else ["--model", weightless]
+    assert main(["layer-sim", *model, *flags]) != 0
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and "\x1b" not in line
     assert not list(tmp_path.iterdir())

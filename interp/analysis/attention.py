@@ -1,6 +1,5 @@
 """From attention per token to attention per group, example and part of an example."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +7,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.dataset.episode import Episode
+from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, OUR_GROUPS, QUERY, SINK, UNLABELLED
 from interp.model.attention import Attention
+from interp.model.tokens import token_spans
 
-SINK, QUERY, LEARNED_SINK = "sink", "query", "learned sink"
 PARTS = ("operator", "operand", "answer", "template")
 
 
@@ -19,20 +19,14 @@ def label_tokens(
 ) -> pd.DataFrame:
     """A row per context token, with the one example, part and group that it counts towards.
 
-    A token that straddles parts goes by its first visible character, so ` *` is an operator.
     One without text, such as BOS, is in no example and counts as a sink.
     """
-    starts, rows = [span.start for span in episode.spans], []
-    for token, (start, end) in enumerate(bounds):
-        text = episode.context[start:end]
-        if end == 0:
-            rows.append((token, text, -1, "", "", SINK))
-            continue
-        # Bytes of one character after the first have no text; they go with that character.
-        at = start + len(text) - len(text.lstrip()) if text.strip() else min(start, end - 1)
-        span = episode.spans[bisect_right(starts, at) - 1]
-        group = SINK if token in sinks else span.kind
-        rows.append((token, text, span.example, span.kind, span.part, group))
+    rows = []
+    for token, span in enumerate(token_spans(episode, bounds)):
+        start, end = bounds[token]
+        example, kind, part = span[2:] if span else (-1, UNLABELLED if end else "", "")
+        group = SINK if token in sinks or end == 0 else kind
+        rows.append((token, episode.context[start:end], example, kind, part, group))
     return pd.DataFrame(rows, columns=["token", "text", "example", "kind", "part", "group"])
 
 
@@ -53,10 +47,9 @@ def by_group(
 
 
 def by_part(
-    found: Attention, tokens: pd.DataFrame, kinds: Sequence[str], layers: list[int]
+    found: Attention, tokens: pd.DataFrame, cells: Sequence[tuple[str, str]], layers: list[int]
 ) -> pd.DataFrame:
-    """Per head: attention to each part of each kind of example, without the sinks."""
-    cells = [(kind, part) for kind in kinds for part in PARTS]
+    """Per head: attention to each (kind, part) of the examples, without the sinks."""
     members = np.column_stack(
         [(tokens["group"] == kind) & (tokens["part"] == part) for kind, part in cells]
     )
@@ -64,9 +57,11 @@ def by_part(
     return _measures(found, layers, labels, found.context @ members, members.sum(axis=0)[None])
 
 
-def by_example(found: Attention, tokens: pd.DataFrame, layers: list[int]) -> pd.DataFrame:
+def by_example(
+    found: Attention, tokens: pd.DataFrame, episode: Episode, layers: list[int]
+) -> pd.DataFrame:
     """Per head: attention to each example, without the sinks. The last one is at distance 1."""
-    kinds = tokens[tokens["example"] >= 0].groupby("example")["kind"].first()
+    kinds = pd.Series({span.example: span.kind for span in episode.spans})
     members = tokens["example"].to_numpy()[:, None] == kinds.index.to_numpy()
     members &= (tokens["group"] != SINK).to_numpy()[:, None]
     labels = {
@@ -107,10 +102,12 @@ def own_kind_preference(groups: pd.DataFrame) -> pd.DataFrame:
 
     The same examples are compared under different queries, so their size and place cancel.
     """
-    shown = groups[groups["group"].isin(groups["query_kind"]) & (groups["tokens"] > 0)]
+    asking = set(groups["query_kind"])
+    compared = asking - set(OUR_GROUPS) if len(asking) > 1 else set()
+    shown = groups[groups["group"].isin(compared) & (groups["tokens"] > 0)]
     own = shown["group"] == shown["query_kind"]
     keys = ["group", "layer", "head"]
     extra = shown[own].groupby(keys)["mass"].mean() - shown[~own].groupby(keys)["mass"].mean()
     each = extra.rename("preference").reset_index()
     mean = each.groupby(["layer", "head"], as_index=False)["preference"].mean()
-    return pd.concat([mean.assign(group="all kinds"), each], ignore_index=True)[list(each)]
+    return pd.concat([mean.assign(group=ALL_KINDS), each], ignore_index=True)[list(each)]

@@ -7,19 +7,22 @@ import pandas as pd
 from scipy import stats
 
 
-def over_contexts(table: pd.DataFrame, by: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
+def over_contexts(
+    table: pd.DataFrame, by: Sequence[str], values: Sequence[str], skip_missing: bool = False
+) -> pd.DataFrame:
     """Each value's mean over contexts, with a 95% interval as `<value>_low` and `<value>_high`.
 
     `table` has one row per context in each group. Queries that share a context are not
     independent, so the context is the unit. The interval is Student's t, because a bootstrap of
     the few contexts that a run usually has is far too narrow. With one context it is NaN.
+    A missing value makes its mean NaN, unless `skip_missing` leaves that context out.
     """
     groups = table.groupby(list(by), sort=False)
-    count = groups.size()
     columns: dict[str, pd.Series] = {}
     for value in values:
-        mean = groups[value].mean(skipna=False)
-        half = stats.t.ppf(0.975, count - 1) * groups[value].std(skipna=False) / np.sqrt(count)
+        own, count = groups[value], groups[value].count()
+        mean, spread = own.mean(skipna=skip_missing), own.std(skipna=skip_missing)
+        half = stats.t.ppf(0.975, count - 1) * spread / np.sqrt(count)
         columns |= {value: mean, f"{value}_low": mean - half, f"{value}_high": mean + half}
     return pd.DataFrame(columns).reset_index()
 

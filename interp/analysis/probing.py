@@ -1,6 +1,7 @@
 """What each probe is asked, what it is given, and its results as rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,15 +16,15 @@ from interp.dataset.episode import Episode
 from interp.model.tokens import Tokens
 from probes.metrics import balanced_accuracy
 
-_KINDS = (COMPOSITE, "simple1", "simple2", "simple3")
-# Each question's label for each kind of query. Kinds that it does not name are left out.
-QUESTIONS: dict[str, dict[str, Any]] = {
-    "composite": {kind: kind == COMPOSITE for kind in _KINDS},
-    "kind": {kind: kind for kind in _KINDS},
-    "skill1": {COMPOSITE: True, "simple1": True, "simple2": False, "neither": False},
-    "skill2": {COMPOSITE: True, "simple1": False, "simple2": True, "neither": False},
-    "xor": {COMPOSITE: False, "simple1": True, "simple2": True, "neither": False},
+# Each question's label for a kind of query.
+QUESTIONS: dict[str, Callable[[str], Any]] = {
+    "composite": lambda kind: kind == COMPOSITE,
+    "kind": lambda kind: kind,
+    "skill1": lambda kind: kind in (COMPOSITE, "simple1"),
+    "skill2": lambda kind: kind in (COMPOSITE, "simple2"),
+    "xor": lambda kind: kind in ("simple1", "simple2"),
 }
+_MOST_TOKENS, _MOST_LENGTHS = 2000, 64
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,16 @@ class Samples:
     x: Float[np.ndarray, "query layer feature"]
     kinds: Shaped[np.ndarray, " query"]
     folds: Int[np.ndarray, " query"]
+    """-1 for a query that no probe uses."""
     contexts: Int[np.ndarray, " query"]
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], x: Float[np.ndarray, "_ _ _"]) -> "Samples":
-        rows = [(q.kind, q.fold, n) for n, episode in enumerate(episodes) for q in episode.queries]
+        rows = [
+            (query.kind, -1 if query.fold is None else query.fold, context)
+            for context, episode in enumerate(episodes)
+            for query in episode.queries
+        ]
         return cls(x, *map(np.array, zip(*rows, strict=True)))
 
     def centred(self) -> "Samples":
@@ -48,30 +54,46 @@ class Samples:
             x[rows] = self.x[rows] - self.x[rows].mean(axis=0, dtype=np.float64)
         return replace(self, x=x)
 
-    def asked(self, question: str) -> dict[str, np.ndarray]:
+    def asked(self, question: str, matched: bool) -> dict[str, np.ndarray]:
         """The queries that a question is about, as the arguments of `probes.evaluate`."""
-        rows = np.isin(self.kinds, list(QUESTIONS[question]))
+        rows = self.folds >= 0
+        if matched and question in ("composite", "kind"):
+            rows &= self.kinds != "neither"
         return {
             "x": self.x[rows],
-            "labels": np.array([QUESTIONS[question][kind] for kind in self.kinds[rows]]),
+            "labels": np.array([QUESTIONS[question](kind) for kind in self.kinds[rows]]),
             "folds": self.folds[rows],
             "contexts": self.contexts[rows],
         }
 
 
-def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens]) -> Samples:
+def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens], own: bool) -> Samples:
     """Each query's length, and how often it holds each token that occurs in every fold.
 
     Other tokens belong to words that no probe meets on both sides of a split: they could only add
-    noise, and so make this baseline look weaker than it is.
+    noise, and so make this baseline look weaker than it is. Words do cross the folds of a user's
+    `own` prompts, so there two folds are enough.
     """
     queries = [ids for each in tokens for ids in each.suffixes]
     by_fold: dict[int | None, set[int]] = {}
     for query, ids in zip((q for each in episodes for q in each.queries), queries, strict=True):
         by_fold.setdefault(query.fold, set()).update(ids.tolist())
-    common = np.array(sorted(set.intersection(*by_fold.values())))
-    counts = [[len(ids), *(ids[:, None] == common).sum(axis=0)] for ids in queries]
+    by_fold.pop(None, None)
+    folds = Counter(token for seen in by_fold.values() for token in seen)
+    frequent = Counter(np.concatenate(queries).tolist()).most_common()
+    shared = [token for token, _ in frequent if folds[token] >= (2 if own else len(by_fold))]
+    common = np.array(sorted(shared[:_MOST_TOKENS]))
+    counts = [np.append(len(ids), (ids[:, None] == common).sum(axis=0)) for ids in queries]
     return Samples.of(episodes, np.array(counts, dtype=np.float32)[:, None])
+
+
+def lengths(episodes: Sequence[Episode], tokens: Sequence[Tokens]) -> Samples:
+    """Whether each query is over each of many lengths, so that a linear probe can use any range."""
+    sizes = np.array([size for each in tokens for size in each.query_lengths])
+    steps = np.unique(sizes)
+    if len(steps) > _MOST_LENGTHS:
+        steps = np.unique(np.quantile(sizes, np.linspace(0, 1, _MOST_LENGTHS), method="lower"))
+    return Samples.of(episodes, (sizes[:, None, None] > steps).astype(np.float32))
 
 
 def scores(found: probes.Evaluation) -> pd.DataFrame:
@@ -92,7 +114,7 @@ def both_skills(
     samples: Samples, first: probes.Evaluation, second: probes.Evaluation, seed: int
 ) -> pd.DataFrame:
     """Composite against simple, answered by the AND of the two skills' held-out predictions."""
-    asked = samples.asked("composite")
+    asked = samples.asked("composite", matched=True)
     guesses = (first.predictions & second.predictions)[samples.kinds != "neither"]
     found = balanced_accuracy(asked["labels"], guesses, asked["contexts"], seed=seed)
     return pd.DataFrame({**_with_interval("accuracy", *found), "chance": 0.5})

@@ -1,14 +1,15 @@
 """Cosine similarity between queries, and its means within and between kinds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 from jaxtyping import Float
 from torch import Tensor
 
-ALL_KINDS = "all kinds"
+from interp.dataset.labels import ALL_KINDS, pair_name
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,15 @@ def _cosines(vectors: Float[Tensor, "query feature"]) -> Float[np.ndarray, "quer
 
 
 def contrasts(
-    matrices: Float[np.ndarray, "layer query query"], kinds: Sequence[str]
+    matrices: Float[np.ndarray, "layer query query"],
+    kinds: Sequence[str],
+    order: Sequence[str] = (),
 ) -> dict[str, Float[np.ndarray, "2 layer"]]:
     """The mean similarity within kinds and between them, without the diagonal.
 
     Every kind, and every pair of kinds, counts equally. Pooling the cells would let the largest
     kind decide `within`, which can turn the overall gap negative when each pair's is positive.
+    Pairs are named in the kinds' `order`, or else as they first occur.
     """
     labels = np.array(kinds)
     other = ~np.eye(len(labels), dtype=bool)
@@ -57,8 +61,41 @@ def contrasts(
         cells = np.outer(labels == first, labels == second) & other
         return matrices[:, cells].mean(axis=1, dtype=np.float64)
 
+    return _within_and_between(block, order or kinds)
+
+
+def length_contrasts(
+    matrices: Float[np.ndarray, "layer query query"],
+    kinds: Sequence[str],
+    lengths: Sequence[int],
+    order: Sequence[str] = (),
+) -> dict[str, Float[np.ndarray, "2 layer"]]:
+    """The same, with each query replaced by the others that are nearest to it in length.
+
+    Its gap is the model's where length decides the activations or the kind, and about zero where
+    length is unrelated to the kind.
+    """
+    labels, sizes = np.array(kinds), np.array(lengths, dtype=np.float32)
+    distance = np.abs(sizes[:, None] - sizes)
+    np.fill_diagonal(distance, np.inf)
+    nearest = distance == distance.min(axis=1, keepdims=True)
+    stand_ins = nearest / nearest.sum(axis=1, keepdims=True)
+    place = {kind: index for index, kind in enumerate(dict.fromkeys(kinds))}
+    weights = np.stack([stand_ins[labels == kind].mean(axis=0) for kind in place])
+    # As in `contrasts`, no query is compared with itself.
+    other = ~np.eye(len(labels), dtype=bool)
+    sums = np.stack([weights @ (matrix * other) @ weights.T for matrix in matrices])
+    with np.errstate(invalid="ignore"):
+        means = sums / (weights @ other @ weights.T)
+    return _within_and_between(lambda a, b: means[:, place[a], place[b]], order or kinds)
+
+
+def _within_and_between(
+    mean_of: Callable[[str, str], np.ndarray], kinds: Sequence[str]
+) -> dict[str, Float[np.ndarray, "2 layer"]]:
+    block = cache(mean_of)
     pairs = {
-        f"{a} vs {b}": np.stack([(block(a, a) + block(b, b)) / 2, block(a, b)])
+        pair_name(a, b): np.stack([(block(a, a) + block(b, b)) / 2, block(a, b)])
         for a, b in combinations(dict.fromkeys(kinds), 2)
     }
     return {ALL_KINDS: np.mean(list(pairs.values()), axis=0), **pairs}

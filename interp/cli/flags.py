@@ -1,5 +1,6 @@
 """Command-line flags from the fields of a settings class, so that each is declared once."""
 
+import warnings
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -38,6 +39,18 @@ def _spelling(name: str, default: Any) -> str:
 def _kind(annotation: Any) -> dict[str, Any]:
     if annotation is bool:
         return {"is_flag": True}
+    return {"multiple": True, "callback": _last, **_value(annotation)}
+
+
+def _last(_context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """Click would drop the earlier values without a word."""
+    if len(set(values)) > 1:
+        message = f"{flag.opts[0]} is given {len(values)} times: only {values[-1]} counts."
+        warnings.warn(message, stacklevel=2)
+    return values[-1] if values else None
+
+
+def _value(annotation: Any) -> dict[str, Any]:
     if get_origin(annotation) is Literal:
         return {"type": click.Choice(get_args(annotation))}
     if annotation in (int, int | None):

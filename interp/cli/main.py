@@ -35,34 +35,41 @@ def cli() -> None:
 
 
 @cli.command()
-def tasks() -> None:
+@click.option("--task", metavar="TEXT", help="Check one task or .toml file, and show each kind.")
+def tasks(task: str | None) -> None:
     """List the tasks, with a composite example of each."""
-    from interp.dataset.tasks import task_names
+    from interp.dataset.sampling import example_of
+    from interp.dataset.tasks import definition, task_names
 
-    rows = []
-    for name in task_names():
-        query = interp.task(name).episode(queries=1).queries[0]
-        shown = query.text.removeprefix("input: ").removesuffix("\noutput:")
-        rows.append([name, shown, str(query.answer)])
-    terminal.table(["task", "input", "output"], rows)
+    if task is None:
+        rows = [[name, *example_of(definition(name), "composite")] for name in task_names()]
+    else:
+        chosen = definition(task)
+        rows = [[kind, *example_of(chosen, kind)] for kind in chosen.shapes]
+    terminal.table(["task" if task is None else "kind", "input", "output"], rows)
 
 
 @cli.command(params=flags(PromptSettings))
 @click.option("--out", type=Path, metavar="FILE", help="Write JSON Lines here, a line per query.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
-    """Print a task's context and queries, or write them to a file."""
+    """Print the contexts and queries of a task or of your file, or write them to a file."""
     from interp.dataset.episode import to_flat_records
+    from interp.dataset.own_prompts import doubts
     from interp.dataset.tasks import sample_episodes
     from interp.runs.atomic import replacing
     from interp.runs.jsonl import write_lines
 
-    episodes = sample_episodes(PromptSettings.of(**given(options)))
+    settings = PromptSettings.of(**given(options))
+    episodes = sample_episodes(settings)
+    for doubt in doubts(episodes) if settings.prompts else ():
+        terminal.complain("Warning", doubt)
     if out is None:
         for number, episode in enumerate(episodes):
             terminal.say(f"--- context {number} ---\n{episode.context}--- queries ---")
             for query in episode.queries:
-                terminal.say(f"{query.text}  [{query.kind}: {' | '.join(query.answers)}]\n")
+                answers = f": {' | '.join(query.answers)}" if query.answers else ""
+                terminal.say(f"{query.text}  [{query.kind}{answers}]\n")
         return
     if out.exists() and not (overwrite and out.is_file()):
         raise InterpError(f"{out} already exists. Choose another name, or --overwrite a file.")
@@ -74,13 +81,13 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
 
 def _add_experiment(command: str, settings: type[InsideSettings], summary: str) -> None:
     def run(**options: Any) -> None:
-        from interp.dataset.tasks import definition
+        from interp.dataset.tasks import check_early
         from interp.runs.folder import check_destination
 
         options = {"out": new_folder(command), **given(options)}
         # The experiment checks these too, but only after seconds of importing torch.
         chosen = settings.of(**options)
-        definition(chosen.task)
+        check_early(chosen)
         folder = Path(options["out"]).expanduser()
         check_destination(folder, chosen.overwrite)
         show(getattr(interp, command.replace("-", "_"))(**options)._run, folder)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
@@ -29,7 +30,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool =
 
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for column in columns:
-        grid.add_column(Text(column), justify="right" if numbers else "left", overflow="fold")
+        justify: Any = "right" if numbers else "left"
+        grid.add_column(Text(_harmless(column)), justify=justify, overflow="fold")
     for row in rows:
         grid.add_row(*(Text(_harmless(value)) for value in row))
     console = Console()

@@ -1,11 +1,14 @@
 """The episodes that probes are trained and tested on."""
 
+import re
 from dataclasses import dataclass, field
 
-from interp.dataset.definition import Definition
+from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator
 from interp.dataset.matched import matched_episodes, why_not_matched
+from interp.dataset.own_folds import with_folds
+from interp.dataset.own_prompts import check_comparable, own_episodes
 from interp.dataset.pools import FOLDS, Filter
 from interp.dataset.sampling import sample_episode
 from interp.dataset.symbols import chosen_operators, twins
@@ -20,11 +23,16 @@ class Designs:
     """By design and by role: `main`, or `transfer` for those that probes are only tested on."""
     left_out: str | None = None
     """Why the matched design is missing, where both were asked for."""
+    unit: str = "contexts"
+    """What is held out and resampled: `contexts` or `queries`."""
 
 
 def probe_designs(settings: ProbeSettings) -> Designs:
     """With several contexts, each takes its queries from one fold, so one split holds out both."""
-    task, target, designs = definition(settings.task), _transfer_target(settings), Designs()
+    if settings.prompts is not None:
+        return _own(settings)
+    task, target = definition(settings.task), _transfer_target(settings)
+    designs = Designs(unit="contexts" if settings.contexts > 1 else "queries")
     if settings.contexts == 1 and settings.queries < FOLDS * len(task.operators):
         raise InterpError(f"One context needs {FOLDS * len(task.operators)} queries or more.")
     if settings.design != "matched":
@@ -40,13 +48,23 @@ def probe_designs(settings: ProbeSettings) -> Designs:
         except InterpError as error:
             if settings.design == "matched":
                 raise
-            designs.left_out = str(error).removesuffix(".")
+            designs.left_out = str(error).removesuffix(".")  # A user's table can be too short.
             return designs
         if target:
             designs.episodes["matched", "transfer"] = matched_episodes(
                 definition(target.task), target, _trained_symbols(settings), _unseen(main, task)
             )
     return designs
+
+
+def _own(settings: ProbeSettings) -> Designs:
+    episodes = own_episodes(settings)
+    check_comparable(episodes, "probe", 1)
+    others = [k for k in dict.fromkeys(episodes[0].kinds) if not re.fullmatch(r"simple\d+", k)]
+    if settings.target == "composite" and others != [COMPOSITE]:
+        raise InterpError("The target composite needs the kinds composite, simple1, simple2, ...")
+    dealt, whole_contexts = with_folds(episodes, settings.seed)
+    return Designs({("own", "main"): dealt}, unit="contexts" if whole_contexts else "queries")
 
 
 def _plain(settings: ProbeSettings, keep: Filter = None) -> list[Episode]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from interp.dataset import limits
-from interp.dataset.labels import Span, check_kinds, label, labelled_spans
+from interp.dataset.labels import Span, check_kinds, label, labelled_spans, real_text
 from interp.errors import InterpError
 
 Record = dict[str, Any]
@@ -90,10 +90,11 @@ def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Que
         raise InterpError(f"A query should be text, not {text!r:.60}.")
     check_length(context, text)
     between = context[len(context.rstrip("\r\n")) :] + re.split(r"[^\n]", text, maxsplit=1)[0]
+    accepted = (real_text(answer.strip(), "An answer") for answer in answers if answer.strip())
     return Query(
-        text,
+        real_text(text, "A query"),
         label(kind),
-        tuple(dict.fromkeys(answer.strip() for answer in answers if answer.strip())),
+        tuple(dict.fromkeys(accepted)),
         before_answer="" if text[-1].isspace() else " ",
         after_answer="\n" * max(1, between.count("\n")),
     )
@@ -142,7 +143,7 @@ class Episode:
             own_query(context, text, kind, _accepted(answer))
             for text, kind, answer in zip(texts, labels, given, strict=True)
         )
-        episode = cls(context, asked, labelled_spans(context, spans))
+        episode = cls(real_text(context, "The context"), asked, labelled_spans(context, spans))
         check_kinds(kinds_of([episode]))
         return episode
 

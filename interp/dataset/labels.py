@@ -11,7 +11,7 @@ from interp.errors import InterpError, unknown
 
 SINK, LEARNED_SINK, QUERY = "sink", "learned sink", "query"
 UNLABELLED, ALL_KINDS = "unlabelled", "all kinds"
-_OURS = (SINK, LEARNED_SINK, QUERY, UNLABELLED, ALL_KINDS)
+OUR_GROUPS = (SINK, LEARNED_SINK, QUERY, UNLABELLED, ALL_KINDS)
 _SPAN_KEYS = ("start", "end", "text", "kind", "example", "part")
 _SHORT_FORMS = {2: ("text", "kind"), 3: ("start", "end", "kind")}
 
@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 
 def label(value: Any, what: str = "kind") -> str:
-    """A name that can stand in tables and figures beside our own groups."""
+    """A name that can stand in tables and figures."""
     if not isinstance(value, str) or not value.strip():
         raise InterpError(f"A {what} should be text, not {value!r}.")
     name = value.strip()
@@ -37,9 +37,14 @@ def label(value: Any, what: str = "kind") -> str:
             f"The {what} {name[:40]!r} should be one line of at most {limits.KIND_CHARACTERS} "
             "printable characters."
         )
-    if what == "kind" and name in _OURS:
-        raise InterpError(f"The results use {name!r} for a group of their own: rename that kind.")
-    return name
+    return real_text(name, f"A {what}")
+
+
+def real_text(text: str, what: str) -> str:
+    """Refuse what neither a tokenizer nor a CSV file can hold."""
+    if odd := re.search("[\0\ud800-\udfff]", text):
+        raise InterpError(f"{what} holds {odd[0]!r}, which is not a character of text.")
+    return text
 
 
 def folded(text: str) -> str:
@@ -99,6 +104,8 @@ def _span(context: str, given: Any) -> tuple[Span, object]:
             raise unknown("key of a span", str(key), _SPAN_KEYS)
     start, end = _bounds(context, given)
     span = Span(start, end, 0, label(given.get("kind")), label(given.get("part", "text"), "part"))
+    if span.kind in OUR_GROUPS:
+        raise InterpError(f"Attention has a group {span.kind!r} of its own: rename those spans.")
     return span, object() if given.get("example") is None else str(given["example"])
 
 

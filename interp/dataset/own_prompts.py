@@ -1,5 +1,7 @@
 """The episodes that `prompts=` stands for: checked, and sampled if that is asked for."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from interp.settings.prompts import PromptSettings
 
 
 def own_episodes(settings: PromptSettings) -> list[Episode]:
+    """A file is read anew on every call."""
     given = settings.prompts
     if isinstance(given, str):
         episodes = read_prompts(Path(given).expanduser())
@@ -23,6 +26,49 @@ def own_episodes(settings: PromptSettings) -> list[Episode]:
     if (count := sum(len(each.queries) for each in episodes)) > limits.ROWS:
         raise InterpError(f"There are {count:,} queries, and the limit is {limits.ROWS:,}.")
     return episodes
+
+
+def check_comparable(episodes: Sequence[Episode], command: str, least: int) -> None:
+    """Kinds are compared within a context, so each context needs `least` queries of every kind."""
+    kinds = list(dict.fromkeys(kind for episode in episodes for kind in episode.kinds))
+    if len(kinds) < 2:
+        raise InterpError(f"{command} compares kinds, and every query is of kind {kinds[0]!r}.")
+    for number, episode in enumerate(episodes):
+        counts = Counter(episode.kinds)
+        if counts[fewest := min(kinds, key=counts.__getitem__)] < least:
+            advice = (
+                " To compare across contexts, put each whole prompt under query and leave context "
+                "empty."
+            )
+            raise InterpError(
+                f"{command} needs {least} or more queries of every kind in each context, and "
+                f"context {number} has {counts[fewest]} of {fewest!r}.{advice * (len(episodes) > 1)}"
+            )
+
+
+def doubts(episodes: Sequence[Episode]) -> Iterator[str]:
+    """What is allowed, but more often a slip that changes the numbers."""
+    asked = [(each.context, query.text) for each in episodes for query in each.queries]
+    if repeats := len(asked) - len(set(asked)):
+        yield (
+            f"{repeats} of the {len(asked)} prompts repeat another. Equal prompts have equal "
+            "activations, so they make their kind look more alike."
+        )
+    if glued := [(c, q) for c, q in asked if c and not (c[-1].isspace() or q[0].isspace())]:
+        context, query = glued[0]
+        yield (
+            f"In {len(glued)} prompts the query follows the context with no space or line break: "
+            f"{context[-20:] + query[:20]!r}."
+        )
+    if trailing := sum(query.endswith(" ") for _, query in asked):
+        yield (
+            f"{trailing} queries end with a space. Most tokenizers join it to the next word, so "
+            "models answer worse after it."
+        )
+    if any(
+        "\\n" in text and "\n" not in text for text in {text for both in asked for text in both}
+    ):
+        yield "Some prompts hold the two characters \\n. They are not read as a line break."
 
 
 def _checked(episode: object) -> Episode:

@@ -160,7 +160,7 @@ class WordPools(Pools):
 
     def _explain(self, domain: Domain, usable: int, idle: int) -> None:
         """Say so when most of a list is dropped, which its author would not expect."""
-        if 2 * usable >= len(domain):
+        if 3 * usable >= len(domain):  # Of consecutive numbers, plus-one leaves about 43%.
             return
         name = next(name for name, words in self.task.inputs.items() if words == domain)
         cause = "a skill has no output for the others, or leaves them unchanged."

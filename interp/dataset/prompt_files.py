@@ -1,6 +1,7 @@
 """Episodes from a user's table of prompts."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,19 +23,21 @@ _NESTED: dict[str, TypeAdapter] = {
     "items": TypeAdapter(tuple[str, ...]),
 }
 _AROUND = ("before_answer", "after_answer")
-_OPTIONAL = ("answer", "alternatives", "spans", "context_id", "fold", "input", *_AROUND, *_NESTED)
+_WITH_PROMPTS = ("answer", "alternatives", "spans", "context_id", "fold", *_AROUND, *_NESTED)
+# The last four are `interp-run instructions make`'s notes on a record.
+_WITH_ALPACA = ("input", "fold", "split", "chain", "held_out", "source")
 
 
 def read_prompts(path: Path) -> list[Episode]:
     """An episode per context, in the file's order. docs/own-material.md describes the columns."""
-    rows = read_table(path, [_PROMPTS, _ALPACA], _OPTIONAL)
+    known = {*_WITH_PROMPTS, *_WITH_ALPACA}
+    rows = read_table(path, [_PROMPTS, _ALPACA], known)
     columns = {name for row in rows for name in row.cells}
-    if not columns >= set(_PROMPTS):
-        if unused := sorted(columns & set(_OPTIONAL) - {"input"}):
-            raise InterpError(f"{path}: a file of instructions takes no column {unused[0]}.")
+    alpaca = not columns >= set(_PROMPTS)
+    if unused := sorted(columns & known - set(_WITH_ALPACA if alpaca else _WITH_PROMPTS)):
+        warnings.warn(f"{path}: ignoring the columns {', '.join(unused)}.", stacklevel=2)
+    if alpaca:
         rows = [_as_prompt(row) for row in sorted(rows, key=lambda row: _whole(row, "order"))]
-    elif "input" in columns:
-        raise InterpError(f"{path}: a prompt is context + query. Move input into one of them.")
     episodes, kinds = [], set()
     for own in _by_context(rows):
         context, queries = own[0].text("context"), []
@@ -49,9 +52,10 @@ def read_prompts(path: Path) -> list[Episode]:
 
 
 def _as_prompt(row: Row) -> Row:
-    query = alpaca_prompt(row.filled("instruction"), row.text("input"))
+    given = row.text("input")
+    query = alpaca_prompt(row.filled("instruction"), given if given.strip() else "")
     cells = {"context": "", "query": query, "kind": f"order {_whole(row, 'order')}"}
-    return replace(row, cells=cells | {"answer": row.text("output")})
+    return replace(row, cells=cells | {"answer": row.text("output"), "fold": row.text("fold")})
 
 
 def _by_context(rows: list[Row]) -> list[list[Row]]:

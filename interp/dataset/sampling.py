@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from interp.dataset import chance
-from interp.dataset.cases import Case
+from interp.dataset.cases import Case, text_of
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator, bind, slots_in, step_order
@@ -48,6 +48,13 @@ def spread_queries(
     for context, start in enumerate(range(0, len(items), per_context)):
         cases = [sampler.case(kind, item) for item in items[start : start + per_context]]
         yield sampler.episode(context, cases)
+
+
+def example_of(task: Definition, kind: str) -> tuple[str, str]:
+    """The input and the answer of the first query of a kind."""
+    sampler = _Sampler(task, EpisodeSettings.of())
+    case = sampler.case(kind, sampler.pools.queries(kind, 1, 0)[0])
+    return text_of(case.shown()), case.answers()[0]
 
 
 def example_counts(task: Definition, settings: EpisodeSettings) -> dict[str, int]:

@@ -14,12 +14,12 @@ from typing import Any
 
 from interp.dataset import limits
 from interp.dataset.encodings import at_line, read_text
+from interp.dataset.labels import real_text
 from interp.errors import InterpError
 
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 30
 _BLANK = re.compile(r"[\s\ufeff]*")
-_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
 
 Layouts = Sequence[Sequence[str]]
 """The columns that a table must have, for each form that it may take."""
@@ -40,9 +40,10 @@ class Row:
         if isinstance(value, list | dict):
             raise self.error(f"{column} should be text, not a JSON list or object.")
         text = json.dumps(value) if isinstance(value, bool) else value or ""
-        if odd := _SURROGATE_OR_NUL.search(text):
-            raise self.error(f"{column} holds {odd[0]!r}, which is not a character of text.")
-        return text
+        try:
+            return real_text(text, column)
+        except InterpError as error:
+            raise self.error(error) from None
 
     def filled(self, column: str) -> str:
         if not (text := self.text(column)).strip():

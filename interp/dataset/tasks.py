@@ -1,6 +1,7 @@
 """Tasks by name, from a file or from Python, and the episodes that settings ask for."""
 
 import os
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,15 @@ def _built_in(name: str) -> Definition:
     if name not in task_names():
         raise InterpError(f"{unknown('task', name, task_names())} A task file ends in .toml.")
     return read_definition(DATA / "tasks" / f"{name}.toml")
+
+
+def check_early(settings: PromptSettings) -> None:
+    """Raise what reading the task or the prompts would, and leave the warnings for that reading."""
+    with warnings.catch_warnings(action="ignore"):
+        if settings.prompts is None:
+            definition(settings.task)
+        elif not Path(settings.prompts).is_fifo():  # A pipe can be read only once.
+            own_episodes(settings)
 
 
 def sample_episodes(settings: PromptSettings) -> list[Episode]:

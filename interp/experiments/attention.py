@@ -1,16 +1,21 @@
 """`attention`: which examples a query attends to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from interp.analysis import attention as analysis
 from interp.analysis.intervals import over_contexts
-from interp.dataset.tasks import definition, sample_episodes
+from interp.dataset.definition import COMPOSITE
+from interp.dataset.episode import Episode, kinds_of
+from interp.dataset.labels import UNLABELLED
+from interp.dataset.tasks import sample_episodes
 from interp.errors import InterpError
 from interp.experiments.setup import Setup
 from interp.model.attention import Attention, AttentionReader
 from interp.model.sinks import SINK_OBSERVERS
+from interp.model.tokens import token_spans
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
@@ -18,6 +23,9 @@ from interp.settings.experiments import AttentionSettings
 from interp.settings.model import DEFAULT_MODEL
 
 _MEASURES = ["mass", "per_token", "enrichment"]
+
+Cells = list[tuple[str, str]]
+"""Each part of each kind of example."""
 
 
 @takes(AttentionSettings)
@@ -28,13 +36,15 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """
     settings = AttentionSettings.of(**options)
     episodes = sample_episodes(settings)
-    if not episodes[0].spans:
-        raise InterpError("There are no examples to attend to: raise k or kc.")
+    if not all(episode.context for episode in episodes):
+        advice = "raise k or kc" if settings.prompts is None else "every prompt needs a context"
+        raise InterpError(f"There are no examples to attend to: {advice}.")
     setup = Setup(model, settings, episodes)
-    if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
-        setup.warn("The context is too short to detect sinks in; they count with their examples.")
+    _check_tokens(setup)
+    groups, cells = _own_groups(episodes) if setup.own else _task_groups(setup)
     weight_by = settings.site if settings.norm_weighted else None
-    pieces, arrays = [], {}
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    arrays = {}
     for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
         tokens, bridge = setup.tokens[context], setup.model.bridge
         reader = AttentionReader(
@@ -42,47 +52,83 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         )
         setup.read(context, reader, setup.model.n_layers)
         found = reader.result()
-        pieces.append(_tabulate(setup, context, found))
+        for name, table in _tabulate(setup, context, found, groups, cells).items():
+            pieces.setdefault(name, []).append(table)
         if context == 0:
             arrays = {"token_attention": found.context.astype("float32")}
-    each = {name: pd.concat([p[name] for p in pieces], ignore_index=True) for name in pieces[0]}
-
-    def means(name: str, *keys: str) -> pd.DataFrame:
-        by = ["query_kind", "layer", *keys]
-        sizes = each[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
-        return over_contexts(each[name], by, _MEASURES).assign(tokens=sizes)
-
-    tables = {
-        "summary": means("groups", "group"),
-        "heads": means("heads", "head", "group"),
-        "preference": over_contexts(each["preference"], ["group", "layer", "head"], ["preference"]),
-        "parts": means("parts", "group", "part"),
-        "examples": each["examples"],
-        "sinks": each["tokens"].query("group == 'sink'").drop(columns="group"),
-        "tokens": pieces[0]["tokens"],
-        "per_context": each["groups"],
-    }
-    tables["sinks"] = tables["sinks"].reset_index(drop=True)
-    return setup.finish("attention", tables, arrays)
+    return setup.finish("attention", _tables(pieces, setup.own), arrays)
 
 
-def _tabulate(setup: Setup, context: int, found: Attention) -> dict[str, pd.DataFrame]:
-    """One context's tables."""
-    bounds, layers = setup.tokens[context].prefix_bounds, setup.layers
-    tokens = analysis.label_tokens(setup.episodes[context], bounds, found.sinks)
-    kinds = list(definition(setup.settings.task).shapes)
-    heads = analysis.by_group(found, tokens, kinds, layers)
+def _check_tokens(setup: Setup) -> None:
+    if not all(any(end for _, end in tokens.prefix_bounds) for tokens in setup.tokens):
+        raise InterpError("A context has no token of its own: it merges with the query.")
+    if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
+        setup.warn("The context is too short to detect sinks in; they count with their examples.")
+    missed = []
+    for episode, tokens in zip(setup.episodes, setup.tokens, strict=True) if setup.own else ():
+        reached = {span.example for span in token_spans(episode, tokens.prefix_bounds) if span}
+        missed += [
+            episode.context[s.start : s.end] for s in episode.spans if s.example not in reached
+        ]
+    if missed:
+        setup.warn(
+            f"No token starts in {len(missed)} of the spans, such as {missed[0]!r:.40}, so they "
+            "get no attention."
+        )
+
+
+def _task_groups(setup: Setup) -> tuple[list[str], Cells]:
+    kinds = [COMPOSITE, *setup.skills]
+    return kinds, [(kind, part) for kind in kinds for part in analysis.PARTS]
+
+
+def _own_groups(episodes: Sequence[Episode]) -> tuple[list[str], Cells]:
+    """Those of any context, so that every context's shares sum to 1 over the same groups."""
+    cells = list(dict.fromkeys((s.kind, s.part) for each in episodes for s in each.spans))
+    kinds = [kind for kind in kinds_of(episodes) if kind in dict(cells)]
+    gaps = any(sum(s.end - s.start for s in each.spans) < len(each.context) for each in episodes)
+    return kinds + [UNLABELLED] * gaps, cells
+
+
+def _tabulate(
+    setup: Setup, context: int, found: Attention, groups: list[str], cells: Cells
+) -> dict[str, pd.DataFrame]:
+    """One context's tables, without those that its spans give no rows for."""
+    episode, layers = setup.episodes[context], setup.layers
+    tokens = analysis.label_tokens(episode, setup.tokens[context].prefix_bounds, found.sinks)
+    heads = analysis.by_group(found, tokens, groups, layers)
     tables = {
         "tokens": tokens.assign(mass=found.context.mean(axis=(0, 1, 2))),
         "heads": heads,
         "groups": _over_heads(heads),
         "preference": analysis.own_kind_preference(heads),
-        "parts": _over_heads(analysis.by_part(found, tokens, kinds, layers)),
-        "examples": _over_heads(analysis.by_example(found, tokens, layers)),
     }
+    if cells:
+        tables["parts"] = _over_heads(analysis.by_part(found, tokens, cells, layers))
+    if episode.spans:
+        tables["examples"] = _over_heads(analysis.by_example(found, tokens, episode, layers))
     for table in tables.values():
         table.insert(0, "context_id", context)
-    return tables
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+def _tables(pieces: dict[str, list[pd.DataFrame]], own: bool) -> dict[str, pd.DataFrame]:
+    each = {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+
+    def means(name: str, *keys: str) -> pd.DataFrame:
+        by = ["query_kind", "layer", *keys]
+        sizes = each[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
+        # A user's contexts need not all show every kind.
+        return over_contexts(each[name], by, _MEASURES, skip_missing=own).assign(tokens=sizes)
+
+    tables = {"summary": means("groups", "group"), "heads": means("heads", "head", "group")}
+    if "preference" in each:
+        by = ["group", "layer", "head"]
+        tables["preference"] = over_contexts(each["preference"], by, ["preference"])
+    if "examples" in each:
+        tables |= {"parts": means("parts", "group", "part"), "examples": each["examples"]}
+    sinks = each["tokens"].query("group == 'sink'").drop(columns="group").reset_index(drop=True)
+    return tables | {"sinks": sinks, "tokens": pieces["tokens"][0], "per_context": each["groups"]}
 
 
 def _over_heads(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """`layer-sim`: how alike the activations of simple and composite queries are, in every layer."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.analysis.intervals import over_contexts
-from interp.analysis.similarity import ALL_KINDS, Similarity, contrasts, similarity
+from interp.analysis.similarity import Similarity, contrasts, length_contrasts, similarity
+from interp.dataset import limits
+from interp.dataset.labels import ALL_KINDS
+from interp.dataset.own_prompts import check_comparable
 from interp.dataset.tasks import sample_episodes
 from interp.errors import InterpError
 from interp.experiments.setup import Setup
@@ -30,13 +34,22 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """
     settings = LayerSimSettings.of(**options)
     episodes = sample_episodes(settings)
-    if min(Counter(episodes[0].kinds).values()) < 2:
+    if settings.prompts is not None:
+        check_comparable(episodes, "layer-sim", 2)
+    elif min(Counter(episodes[0].kinds).values()) < 2:
         raise InterpError("Similarity within a kind needs two queries of it: ask for more queries.")
     setup = Setup(model, settings, episodes)
-    rows, spreads, arrays = [], [], {}
-    for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
+    most = max(len(episode.queries) for episode in episodes)
+    if len(setup.layers) * most**2 > limits.COSINES:
+        raise InterpError(
+            f"{most:,} queries in {len(setup.layers)} layers are past the limit of "
+            f"{limits.COSINES:,} cosines. Ask for fewer queries or layers."
+        )
+    rows: list[pd.DataFrame] = []
+    spreads, arrays = [], {}
+    for context in progress(range(len(episodes)), label="Contexts", unit="context"):
         found = similarity(setup.capture(context, [settings.site])[settings.site])
-        rows += _means(found, episode.kinds, setup.layers, context)
+        rows += _means(found, setup, context)
         spreads.append(found.spread)
         if context == 0:
             arrays = {
@@ -46,7 +59,8 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
             }
     _warn_of_rounding(setup, np.min(spreads, axis=0))
     per_context = pd.concat(rows, ignore_index=True)
-    means = over_contexts(per_context, ["kinds", "measure", "layer"], ["within", "between", "gap"])
+    values = ["within", "between", "gap", *["length_gap"] * setup.own]
+    means = over_contexts(per_context, ["kinds", "measure", "layer"], values)
     overall = means["kinds"] == ALL_KINDS
     tables = {
         "summary": means[overall].drop(columns="kinds").reset_index(drop=True),
@@ -56,17 +70,18 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     return setup.finish("layer-sim", tables, arrays)
 
 
-def _means(
-    found: Similarity, kinds: list[str], layers: list[int], context: int
-) -> list[pd.DataFrame]:
-    return [
-        pd.DataFrame(
-            {"context_id": context, "kinds": name, "measure": measure, "layer": layers}
-            | {"within": within, "between": between, "gap": within - between}
-        )
-        for measure, matrices in (("raw", found.raw), ("centred", found.centred))
-        for name, (within, between) in contrasts(matrices, kinds).items()
-    ]
+def _means(found: Similarity, setup: Setup, context: int) -> Iterator[pd.DataFrame]:
+    kinds, lengths = setup.episodes[context].kinds, setup.tokens[context].query_lengths
+    # Pairs are named in the first context's order, whatever order the others have.
+    order = list(dict.fromkeys(setup.episodes[0].kinds))
+    for measure, matrices in (("raw", found.raw), ("centred", found.centred)):
+        by_length = length_contrasts(matrices, kinds, lengths, order) if setup.own else {}
+        for name, (within, between) in contrasts(matrices, kinds, order).items():
+            yield pd.DataFrame(
+                {"context_id": context, "kinds": name, "measure": measure, "layer": setup.layers}
+                | {"within": within, "between": between, "gap": within - between}
+                | ({"length_gap": np.subtract(*by_length[name])} if by_length else {})
+            )
 
 
 def _warn_of_rounding(setup: Setup, spread: Float[np.ndarray, " layer"]) -> None:

@@ -9,7 +9,8 @@ import pandas as pd
 import probes
 from interp.analysis import probing
 from interp.analysis.probing import Samples
-from interp.dataset.designs import probe_designs
+from interp.dataset.designs import Designs, probe_designs
+from interp.dataset.pools import FOLDS
 from interp.errors import InterpError
 from interp.experiments.setup import Setup
 from interp.model.hooked import HookedModel
@@ -23,7 +24,7 @@ from interp.settings.model import DEFAULT_MODEL
 
 @takes(ProbeSettings)
 def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
-    """Train a linear probe per layer to tell composite queries from simple ones.
+    """Train a linear probe per layer to tell composite queries from simple ones, or all kinds.
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
@@ -36,13 +37,16 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     setup = Setup(model, settings, [each for group in designs.episodes.values() for each in group])
     if designs.left_out:
         setup.warn(f"The matched design is left out: {designs.left_out}.")
+    if setup.own:
+        contexts["unit"] = designs.unit
+        _warn_of_folds(setup, designs)
     random = untrained(setup.model, settings.seed) if settings.baseline != "none" else None
 
     summaries: list[pd.DataFrame] = []
     heads, arrays = [], {}
     for design, rows in contexts.groupby("design", sort=False):
         numbers = {role: ids.tolist() for role, ids in rows.groupby("role")["context_id"]}
-        study = _Study(setup, settings, design, numbers)
+        study = _Study(setup, settings, design, numbers, designs.unit)
         summaries += study.layers(random)
         heads += [study.heads()] if settings.per_head else []
         arrays[f"pca_{design}"] = probing.principal_components(study.main[settings.site])
@@ -52,13 +56,31 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     return setup.finish("probe", tables, arrays)
 
 
+def _warn_of_folds(setup: Setup, designs: Designs) -> None:
+    if designs.unit == "queries" and len(setup.episodes) > 1:
+        setup.warn(
+            "The folds hold out queries but not contexts, so the results speak for these "
+            f"{len(setup.episodes)} contexts only. Holding contexts out needs {FOLDS} or more, "
+            "each with queries of its own, in one fold."
+        )
+    folds = [query.fold for episode in setup.episodes for query in episode.queries]
+    if repeats := folds.count(None):
+        setup.warn(f"The probes leave out {repeats} of the {len(folds)} queries as repeats.")
+
+
 class _Study:
     """One design's activations, and the probes on them."""
 
     def __init__(
-        self, setup: Setup, settings: ProbeSettings, design: str, numbers: dict[str, list[int]]
+        self,
+        setup: Setup,
+        settings: ProbeSettings,
+        design: str,
+        numbers: dict[str, list[int]],
+        unit: str,
     ) -> None:
         self.setup, self.settings, self.design, self.numbers = setup, settings, design, numbers
+        self.unit = unit
         self.main = self._capture("main", *(["z"] if settings.per_head else []))
 
     def layers(self, random: HookedModel | None) -> Iterator[pd.DataFrame]:
@@ -74,11 +96,13 @@ class _Study:
             both = probing.both_skills(main, found["skill1"], found["skill2"], self.settings.seed)
             yield self._rows("and", "model", both)
 
-        counts = probing.token_counts(
-            [setup.episodes[n] for n in own], [setup.tokens[n] for n in own]
-        )
-        once = probing.scores(self._evaluate(counts, target))
-        yield self._rows(target, "token counts", once.iloc[[0] * len(setup.layers)])
+        prompts = [setup.episodes[n] for n in own], [setup.tokens[n] for n in own]
+        baselines = {"token counts": probing.token_counts(*prompts, setup.own)}
+        if setup.own:
+            baselines["length"] = probing.lengths(*prompts)
+        for name, features in baselines.items():
+            once = probing.scores(self._evaluate(features, target))
+            yield self._rows(target, name, once.iloc[[0] * len(setup.layers)])
         if random is not None:
             noise = self._capture("main", other=random)[site]
             for question in (each for each in questions if each in (target, "xor")):
@@ -117,9 +141,12 @@ class _Study:
     def _evaluate(
         self, samples: Samples, question: str, other: Samples | None = None
     ) -> probes.Evaluation:
-        arguments: dict[str, Any] = samples.asked(question)
+        matched = self.design == "matched"
+        arguments: dict[str, Any] = samples.asked(question, matched)
         if other is not None:
-            arguments |= {f"test_{name}": value for name, value in other.asked(question).items()}
+            arguments |= {f"test_{k}": value for k, value in other.asked(question, matched).items()}
+        if self.unit == "queries":
+            del arguments["contexts"]
         try:
             return probes.evaluate(
                 **arguments,

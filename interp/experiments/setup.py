@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from interp.analysis.accuracy import accuracy
 from interp.dataset.definition import COMPOSITE
 from interp.dataset.episode import Episode
+from interp.dataset.own_prompts import doubts
 from interp.dataset.tasks import definition
 from interp.model.capture import Capture
 from interp.model.hooked import HookedModel
@@ -37,18 +39,35 @@ class Setup:
             check_destination(settings.out, settings.overwrite)
         self.model = prepare(model, settings)
         self.settings, self.episodes = settings, list(episodes)
+        self.own = settings.prompts is not None
+        """Whether the prompts are the user's, and not a task's."""
+        self.skills = {} if self.own else definition(settings.task).skills
         self.layers = pick_layers(settings.layers, self.model.n_layers)
+        if self.own:  # Refuses an overlong prompt before thousands of them are tokenised.
+            for each in episodes:
+                longest = max(each.queries, key=lambda query: len(query.text))
+                self.model._tokenise(replace(each, queries=(longest,)))
         self.tokens = [self.model._tokenise(episode) for episode in episodes]
         self.layout, fallback = self.model._choose_layout(settings.layout)
+        scorable = [query.scorable for episode in episodes for query in episode.queries]
         self._replies = [
             self.model._replies(episode, tokens, every_candidate=False)
             for episode, tokens in zip(episodes, self.tokens, strict=True)
-            if settings.score
+            if settings.score and any(scorable)
         ]
         self._scoring: Scoring | None = None
         self.warnings: list[str] = []
         if fallback:
             self.warn(fallback)
+        for doubt in doubts(episodes) if self.own else ():
+            self.warn(doubt)
+        answered = any(query.answers for episode in episodes for query in episode.queries)
+        expected = settings.score and (answered or "score" in settings.model_fields_set)
+        if expected and not all(scorable):
+            self.warn(
+                f"{scorable.count(False)} of the {len(scorable)} queries are not scored: they "
+                "have no answer, or one of several lines."
+            )
 
     @property
     def rounding(self) -> float:
@@ -57,7 +76,7 @@ class Setup:
 
     def read(self, context: int, reader: Reader, depth: int) -> None:
         """Run one of the episodes past a reader, and score its queries in the same passes."""
-        if not self.settings.score:
+        if not self._replies:
             self.model._run(self.tokens[context], depth, reader, self.layout)
             return
         self._scoring = self._scoring or self.model._scoring(self.layout)
@@ -82,7 +101,16 @@ class Setup:
         warnings.warn(message, stacklevel=3)
 
     def _accuracy(self, scoring: Scoring, designs: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
-        answers = pd.DataFrame(scoring.records())
+        answers = pd.DataFrame([row for row in scoring.records() if row["correct"] is not None])
+        if self.own:
+            table = accuracy(answers, ["kind"])
+            if len(weak := table[table["accuracy"] < _CAN_DO]):
+                self.warn(
+                    f"The model gets under {_CAN_DO:.0%} right of the queries of kind "
+                    f"{', '.join(weak['kind'])}. These measurements describe a model that mostly "
+                    "cannot answer them."
+                )
+            return {"accuracy": table, "answers": answers}
         labelled, by = answers, ["kind"]
         if designs is not None:
             labelled, by = answers.merge(designs.query("role == 'main'")), ["design", "kind"]
@@ -104,9 +132,9 @@ class Setup:
             tables = tables | self._accuracy(self._scoring, tables.get("designs"))
         run = RunData(
             command=command,
-            settings=settings.model_dump(mode="json") | {"model": model.name},
+            settings=settings.recorded() | {"model": model.name},
             model=model._facts(),
-            skills=definition(settings.task).skills,
+            skills=self.skills,
             layout=self.layout,
             versions=library_versions(),
             warnings=self.warnings,

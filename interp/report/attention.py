@@ -1,14 +1,14 @@
 """The report of `attention`."""
 
+from collections.abc import Iterator
+
 import pandas as pd
-import plotly.graph_objects as go
-from markupsafe import Markup
-from plotly.subplots import make_subplots
 
 from interp.analysis.intervals import ratio_of_means
+from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, OUR_GROUPS, QUERY, SINK
 from interp.report import style
+from interp.report.attention_figures import View, recency
 from interp.report.parts import Report, Section
-from interp.report.prompt import card, cards
 from interp.runs.data import RunData
 
 _TOP_HEADS = 10
@@ -16,21 +16,22 @@ _TOP_HEADS = 10
 
 def draw(run: RunData) -> Report:
     summary, layers = run.tables["summary"], run.arrays["layers"].tolist()
-    kinds = ["composite", *run.skills]
-    examples = summary[summary["group"].isin(kinds) & (summary["tokens"] > 0)]
-    composite = examples[examples["query_kind"] == "composite"]
+    view = View(run)
+    examples = summary[
+        ~summary["group"].isin([SINK, LEARNED_SINK, QUERY]) & (summary["tokens"] > 0)
+    ]
     # Up to six layers are a choice of the user's; of more, four from the middle are drawn.
     chosen = layers if len(layers) <= 6 else [layers[i] for i in style.spaced(len(layers), 6)[1:-1]]
-    preference = run.tables["preference"].query("group == 'all kinds'").drop(columns="group")
-    top = preference.nlargest(_TOP_HEADS, "preference")
-    spread = style.interval_note(len(run.episodes))
+    spread = style.interval_note(len(run.episodes), run.own_prompts)
+    if len(view.asking) < summary["query_kind"].nunique():
+        spread += f" The first {len(view.asking)} kinds of query are drawn; the tables have all."
     source = {"last": "its last token", "mean": "all its tokens"}[run.settings["position"]]
     weighted = " weighted by the norm of each token's contribution," * run.settings["norm_weighted"]
     sections = [
         Section(
             "bars",
-            "Attention from composite queries to each kind of example",
-            _bars(composite, chosen),
+            f"Attention from {'' if run.own_prompts else 'composite '}queries to each kind of example",
+            view.bars(examples[examples["layer"].isin(chosen)]),
             f"Mean attention from the query ({source}) to one token of each kind of example,"
             f"{weighted} averaged over heads and without the sinks. Equal bars mean that the query "
             "does not single out examples of its own kind. The last examples draw the most, so "
@@ -39,18 +40,43 @@ def draw(run: RunData) -> Report:
         Section(
             "mass",
             "Where all the attention goes",
-            _curves(summary, "mass", kinds),
+            view.curves(summary, "mass"),
             "The share of attention that each group gets; in each layer the shares sum to 1. "
             f"Larger groups get more for their size alone. {spread}",
         ),
         Section(
             "enrichment",
             "Attention for each group's size",
-            _curves(examples, "enrichment", kinds),
+            view.curves(examples, "enrichment"),
             "Each group's share of attention over its share of tokens: 1 is what even attention "
             "would give. Sinks and the query take much of it, so examples are often all below 1; "
             f"compare them with each other. {spread}",
         ),
+    ]
+    findings, start = _findings(run, view.lead), len(layers) // 2
+    if "preference" in run.tables:
+        table = run.tables["preference"]
+        preference = table[table["group"] == ALL_KINDS].drop(columns="group")
+        top = preference.nlargest(_TOP_HEADS, "preference")
+        best = top.iloc[0]
+        start = layers.index(best["layer"])
+        sections += _head_sections(preference, top)
+        findings.append(
+            f"Layer {best['layer']:.0f}, head {best['head']:.0f} has the largest preference for "
+            f"examples of the query's own kind: {style.estimate(best, 'preference')} of its "
+            "attention."
+        )
+    sections += _context_sections(run, view, start)
+    digest = summary[(summary["query_kind"] == view.lead) & summary["layer"].isin(chosen)]
+    shares = digest.pivot(index="layer", columns="group", values="mass")
+    shares = shares[digest["group"].unique()].add_prefix("share to ").reset_index()
+    if run.own_prompts:
+        shares.insert(0, "from", view.lead)
+    return Report("Where does the query look?", findings, shares, sections)
+
+
+def _head_sections(preference: pd.DataFrame, top: pd.DataFrame) -> list[Section]:
+    return [
         Section(
             "preference",
             "Heads that prefer examples of the query's own kind",
@@ -64,147 +90,68 @@ def draw(run: RunData) -> Report:
             "The strongest of those heads",
             top,
             "They are picked from the same data that measures them, so their values lean high. "
-            "Check them with another seed.",
-        ),
-        Section(
-            "parts",
-            "Operators or content?",
-            _parts(run.tables["parts"]),
-            "Attention from composite queries to each part of the examples, for its size. The "
-            "template is “input:”, “output:” and the line breaks, without the sinks.",
-        ),
-        Section(
-            "recency",
-            "Recent examples or early ones?",
-            _recency(run.tables["examples"]),
-            "Attention from composite queries to one example, for its size, by its distance from "
-            "the query; 1 is the last example. Means over heads and contexts.",
-        ),
-        Section(
-            "prompt",
-            "The prompt, shaded by attention",
-            _shaded(run, layers.index(top["layer"].iloc[0])),
-            "Attention from composite queries to each token of the first context, averaged over "
-            "heads. The darkest token is the layer's most attended; sinks are grey and left out "
-            "of the scale. Hover over a token for its weight.",
-        ),
-        Section(
-            "sinks",
-            "Attention sinks",
-            _sinks(run.tables["sinks"]),
-            "Tokens that most of the context attends to, whatever it says. They are counted apart "
-            "from the example that they fall in. Their share is the mean over layers, heads and "
-            "kinds of query.",
+            "Check them on other prompts.",
         ),
     ]
-    digest = summary[(summary["query_kind"] == "composite") & summary["layer"].isin(chosen)]
-    shares = digest.pivot(index="layer", columns="group", values="mass")
-    shares = shares[digest["group"].unique()].add_prefix("share to ").reset_index()
-    findings = _findings(run.tables["per_context"], top)
-    return Report("Where does the query look?", findings, shares, sections)
 
 
-def _findings(per_context: pd.DataFrame, top: pd.DataFrame) -> list[str]:
-    rows = per_context[per_context["query_kind"] == "composite"]
+def _context_sections(run: RunData, view: View, start: int) -> Iterator[Section]:
+    lead = f"Attention from {view.lead} queries"
+    if "parts" in run.tables and (parts := view.led(run.tables["parts"]))["part"].nunique() > 1:
+        template = " The template is all that lies around the input and the answer."
+        yield Section(
+            "parts",
+            "Which part of an example?" if run.own_prompts else "Operators or content?",
+            view.parts(parts),
+            f"{lead} to each part of the examples, for its size and without the sinks."
+            + template * (not run.own_prompts),
+        )
+    if "examples" in run.tables and len(examples := view.led(run.tables["examples"])):
+        yield Section(
+            "recency",
+            "Recent examples or early ones?",
+            recency(examples),
+            f"{lead} to one example, for its size, by its distance from the query; 1 is the last "
+            "example. Means over heads and contexts.",
+        )
+    yield Section(
+        "prompt",
+        "The prompt, shaded by attention",
+        view.shaded(start),
+        f"{lead} to each token of the first context, averaged over heads. The darkest token is the "
+        "layer's most attended; sinks are grey and left out of the scale. Hover over a token for "
+        "its weight.",
+    )
+    yield Section(
+        "sinks",
+        "Attention sinks",
+        _sinks(run.tables["sinks"]),
+        "Tokens that most of the context attends to, whatever it says. They are counted apart "
+        "from the example that they fall in. Their share is the mean over layers, heads and "
+        "kinds of query.",
+    )
+
+
+def _findings(run: RunData, lead: str) -> list[str]:
+    table = run.tables["per_context"]
     mass, per_token = (
-        rows.groupby(["context_id", "group"])[measure].mean().unstack()
+        table[table["query_kind"] == lead]
+        .groupby(["context_id", "group"])[measure]
+        .mean()
+        .unstack()
         for measure in ("mass", "per_token")
     )
-    sinks = mass.filter(like="sink").sum(axis=1).mean()
-    findings = [f"Sinks take {sinks:.0%} of a composite query's attention, over the layers shown."]
-    own, simple = per_token["composite"], per_token.filter(like="simple").mean(axis=1)
-    if own.notna().all() and simple.mean() > 0:
+    sinks = mass.filter([SINK, LEARNED_SINK]).sum(axis=1).mean()
+    findings = [f"Sinks take {sinks:.0%} of a {lead} query's attention, over the layers shown."]
+    others = per_token.drop(columns=[lead, *OUR_GROUPS], errors="ignore").mean(axis=1)
+    own = None if lead in OUR_GROUPS else per_token.get(lead)
+    if own is not None and (own + others).notna().all() and others.mean() > 0:
         findings.append(
-            "Per token, the ratio of its attention to composite and to simple examples is "
-            f"{style.estimate(ratio_of_means(own, simple), 'ratio')}."
+            f"Per token, the ratio of its attention to {lead} and to "
+            f"{'other' if run.own_prompts else 'simple'} examples is "
+            f"{style.estimate(ratio_of_means(own, others), 'ratio')}."
         )
-    best = top.iloc[0]
-    findings.append(
-        f"Layer {best['layer']:.0f}, head {best['head']:.0f} has the largest preference for "
-        f"examples of the query's own kind: {style.estimate(best, 'preference')} of its attention."
-    )
     return findings
-
-
-def _bars(rows: pd.DataFrame, layers: list[int]) -> go.Figure:
-    figure = go.Figure()
-    for group, each in rows[rows["layer"].isin(layers)].groupby("group", sort=False):
-        value = each["per_token"]
-        figure.add_bar(
-            x=[f"layer {layer}" for layer in each["layer"]],
-            y=value.tolist(),
-            error_y={"array": (each["per_token_high"] - value).tolist(), "thickness": 1},
-            name=style.label(f"{group} examples"),
-            marker_color=style.colour(group),
-            showlegend=True,
-        )
-    figure.update_yaxes(title_text="attention per token", exponentformat="none")
-    return style.styled(figure, 340)
-
-
-def _curves(rows: pd.DataFrame, measure: str, kinds: list[str]) -> go.Figure:
-    titles = [style.label(f"from {kind} queries") for kind in kinds]
-    figure = make_subplots(cols=len(kinds), shared_yaxes=True, subplot_titles=titles)
-    for (kind, group), each in rows.groupby(["query_kind", "group"], sort=False):
-        name = f"{group} examples" if group in kinds else group
-        style.add_curve(figure, each, measure, name, style.colour(group), kinds.index(kind) + 1)
-    figure.update_yaxes(rangemode="tozero").update_yaxes(title_text=measure, col=1)
-    return style.styled(figure, 380)
-
-
-def _parts(parts: pd.DataFrame) -> go.Figure:
-    rows = parts.query("query_kind == 'composite' and tokens > 0")
-    names = rows["part"].unique().tolist()
-    figure = make_subplots(cols=len(names), shared_yaxes=True, subplot_titles=names)
-    for (part, group), each in rows.groupby(["part", "group"], sort=False):
-        name, column = f"{group} examples", names.index(part) + 1
-        style.add_curve(figure, each, "enrichment", name, style.colour(group), column)
-    figure.update_yaxes(rangemode="tozero").update_yaxes(title_text="enrichment", col=1)
-    return style.styled(figure, 360)
-
-
-def _recency(examples: pd.DataFrame) -> go.Figure:
-    rows = examples[examples["query_kind"] == "composite"]
-    grid = rows.pivot_table(index="distance", columns="layer", values="enrichment")
-    figure = go.Figure(
-        go.Heatmap(
-            z=grid.to_numpy().tolist(),
-            x=[str(layer) for layer in grid.columns],
-            y=grid.index.tolist(),
-            colorscale="Blues",
-            zmin=0,
-            colorbar={"title": "enrichment", "thickness": 12},
-            hovertemplate="layer %{x}, distance %{y}: %{z:.3f}<extra></extra>",
-        )
-    )
-    figure.update_xaxes(title_text="layer", type="category")
-    return style.styled(figure.update_yaxes(title_text="examples back from the query"), 380)
-
-
-def _shaded(run: RunData, start: int) -> Markup:
-    """page.js does the shading, from each token's weight in every layer."""
-    tokens, layers = run.tables["tokens"], run.arrays["layers"]
-    weights = run.arrays["token_attention"][0].mean(axis=1)
-    examples = []
-    for (number, kind), rows in tokens[tokens["example"] >= 0].groupby(["example", "kind"]):
-        spans = [
-            Markup('<span class="{}" data-weights="{}">{}</span>').format(
-                "sink" if row.group == "sink" else "token",
-                " ".join(f"{weight:.3g}" for weight in weights[:, row.token]),
-                row.text.replace("\n", "⏎") + "\n" * ("\n" in row.text and not last),
-            )
-            for row, last in zip(rows.itertuples(), _trailing_blanks(rows["text"]), strict=True)
-        ]
-        examples.append(card(kind, f"{number + 1}. {kind}", Markup().join(spans), tint=0))
-    slider = Markup(
-        '<label><input type="range" id="shade" max="{}" value="{}" data-layers="{}"> '
-        "layer <output></output></label>"
-    ).format(len(layers) - 1, start, " ".join(map(str, layers)))
-    return slider + cards(examples)
-
-
-def _trailing_blanks(texts: pd.Series) -> pd.Series:
-    return (texts.str.strip() == "")[::-1].cummin()[::-1]
 
 
 def _sinks(sinks: pd.DataFrame) -> pd.DataFrame:

@@ -16,14 +16,18 @@ from interp.runs.data import RunData
 # Cells in all the layers' matrices of one measure. More would take the page past 15 MB.
 _MOST_CELLS, _MOST_QUERIES = 3_000_000, 500
 _MEASURES = ("raw", "centred")
+_MOST_PAIRS, _HOVER_CHARACTERS, _EDGE_CHARACTERS = 21, 130, 60
 
 
 def draw(run: RunData) -> Report:
     summary, layers = run.tables["summary"], run.arrays["layers"].tolist()
     gaps = summary.pivot(index="layer", columns="measure", values="gap")
     peak = int(np.argmax(gaps["raw"].fillna(-np.inf)))
-    total = len(run.episodes[0].queries)
-    shown = style.spaced(total, min(_MOST_QUERIES, math.isqrt(_MOST_CELLS // len(layers))))
+    kinds = run.episodes[0].kinds
+    total, order = len(kinds), list(dict.fromkeys(kinds))
+    by_kind = sorted(range(total), key=lambda index: order.index(kinds[index]))
+    most = min(_MOST_QUERIES, math.isqrt(_MOST_CELLS // len(layers)))
+    shown = [by_kind[place] for place in style.spaced(total, most)]
     sample = (
         f" Only {len(shown)} evenly spaced queries of the {total} are drawn; the tables and "
         "arrays use them all."
@@ -45,14 +49,13 @@ def draw(run: RunData) -> Report:
             "The gap in every layer",
             _gaps(run),
             "The gap is the mean similarity within kinds minus the mean between kinds; at zero, "
-            "the kinds look alike. Kinds also differ in their operators and lengths, so a gap "
-            "alone does not show that the model recognises composition. "
-            + style.interval_note(len(run.episodes)),
+            f"the kinds look alike. {_caveat(run)} "
+            + style.interval_note(len(run.episodes), run.own_prompts),
         ),
         prompt_section(run.episodes[0]),
     ]
     return Report(
-        "Do simple and composite queries look alike?",
+        f"Do {'the kinds of query' if run.own_prompts else 'simple and composite queries'} look alike?",
         [
             _finding(summary, measure, gaps[measure].idxmax())
             for measure in _MEASURES
@@ -63,11 +66,30 @@ def draw(run: RunData) -> Report:
     )
 
 
+def _caveat(run: RunData) -> str:
+    if not run.own_prompts:
+        return (
+            "Kinds also differ in their operators and lengths, so a gap alone does not show that "
+            "the model recognises composition."
+        )
+    return (
+        "“Length alone” is the gap when each query is replaced by those nearest to it in length: "
+        "only what lies above it needs another explanation, and the queries' words may be one."
+    ) + " pairs.csv has each pair of kinds." * (
+        run.tables["pairs"]["kinds"].nunique() > _MOST_PAIRS
+    )
+
+
 def _finding(summary: pd.DataFrame, measure: str, layer: int) -> str:
     row = summary.set_index(["measure", "layer"]).loc[measure, layer]
     return (
         f"The {measure} gap is largest in layer {layer}: {row['within']:.3f} within kinds and "
         f"{row['between']:.3f} between them."
+        + (
+            f" Of that gap of {row['gap']:.3f}, length alone gives {row['length_gap']:.3f}."
+            if "length_gap" in row
+            else ""
+        )
         + (" So early, that reflects which tokens a query holds." if layer == 0 else "")
     )
 
@@ -75,9 +97,11 @@ def _finding(summary: pd.DataFrame, measure: str, layer: int) -> str:
 def _digest(summary: pd.DataFrame, layers: list[int]) -> pd.DataFrame:
     rows = summary[summary["layer"].isin(layers)].set_index(["measure", "layer"])
     columns = {
-        f"{measure} {value}": rows.loc[measure][value]
+        f"{measure} {value.replace('_', ' ')}": rows.loc[measure][value]
         for measure in _MEASURES
-        for value in ("within", "between", "gap")
+        for value in (
+            ("gap", "length_gap") if "length_gap" in rows else ("within", "between", "gap")
+        )
     }
     return pd.DataFrame(columns).reset_index()
 
@@ -87,7 +111,7 @@ def _heat_maps(run: RunData, shown: list[int], start: int) -> go.Figure:
     # Numbered, because Plotly merges equal labels. Hover reads them from the axes, so the text is
     # stored once per query and not once per cell.
     names = [
-        style.label(f"{index} ({query.kind}) {query.text}")
+        style.label(f"{index} ({query.kind}) ") + style.label(query.text, _HOVER_CHARACTERS)
         for index, query in zip(shown, queries, strict=True)
     ]
     cells = np.ix_(shown, shown)
@@ -115,7 +139,7 @@ def _heat_maps(run: RunData, shown: list[int], start: int) -> go.Figure:
             col=column,
             **scale,
         )
-        _mark_blocks(figure, [query.kind for query in queries], column)
+        _mark_blocks(figure, [query.kind for query in queries], column, style.palette(run.episodes))
     axis = {"type": "category", "showticklabels": False, "ticks": "", "showgrid": False}
     figure.update_xaxes(**axis, range=[-0.5, len(names) - 0.5])
     figure.update_yaxes(**axis, range=[len(names) - 0.5, -0.5])
@@ -123,14 +147,14 @@ def _heat_maps(run: RunData, shown: list[int], start: int) -> go.Figure:
     return style.styled(figure, 600).update_layout(margin={"l": 30})
 
 
-def _mark_blocks(figure: go.Figure, kinds: list[str], column: int) -> None:
+def _mark_blocks(figure: go.Figure, kinds: list[str], column: int, tone: style.Palette) -> None:
     x, y = ("x", "y") if column == 1 else ("x2", "y2")
     edge = -0.5
     for kind, members in groupby(kinds):
         size = len(list(members))
         text = {
-            "text": f"<b>{style.label(kind)}</b>",
-            "font": {"color": style.colour(kind)},
+            "text": f"<b>{style.label(kind, max(9, _EDGE_CHARACTERS * size // len(kinds)))}</b>",
+            "font": {"color": tone(kind)},
             "showarrow": False,
         }
         middle = edge + size / 2
@@ -151,6 +175,12 @@ def _gaps(run: RunData) -> go.Figure:
     for column, measure in enumerate(_MEASURES, 1):
         overall = summary[summary["measure"] == measure]
         style.add_curve(figure, overall, "gap", "all kinds", style.INK, column)
+        if "length_gap" in overall:
+            style.add_curve(
+                figure, overall, "length_gap", "length alone", style.GREY, column, "dash"
+            )
+        if not 1 < pairs["kinds"].nunique() <= _MOST_PAIRS:  # One pair is the curve of all kinds.
+            continue
         tones = cycle([style.ORANGE, style.PINK, style.SKY, style.GREEN, style.BLUE, style.RED])
         for name, rows in pairs[pairs["measure"] == measure].groupby("kinds", sort=False):
             style.add_curve(figure, rows, "gap", name, next(tones), column, dash="dot")

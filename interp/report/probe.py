@@ -11,9 +11,10 @@ from interp.report.prompt import prompt_section
 from interp.report.verdicts import ALPHA, ONE_SKILL, curve, passes, verdicts
 from interp.runs.data import RunData
 
-_TITLES = {"plain": "Plain design", "matched": "Matched design"}
+_TITLES = {"plain": "Plain design", "matched": "Matched design", "own": "Your prompts"}
 _BASELINES = {
     "token counts": (style.GREY, "dash"),
+    "length": (style.ORANGE, "dash"),
     "random weights": (style.PINK, "dot"),
     "transfer": (style.SKY, "solid"),
 }
@@ -25,7 +26,19 @@ def draw(run: RunData) -> Report:
     contexts = {
         name: ids.tolist() for name, ids in main.groupby("design", sort=False)["context_id"]
     }
-    unit = "contexts" if run.settings["contexts"] > 1 else "queries"
+    if run.own_prompts:
+        unit = main["unit"].iloc[0]
+        caveat = (
+            "The dashed lines are probes on a query's length alone, and on its length and the "
+            "tokens that it holds. The model shows more than those only above them."
+        )
+    else:
+        unit = "contexts" if run.settings["contexts"] > 1 else "queries"
+        caveat = (
+            "In the plain design a query's operators give its kind away, so the probe means "
+            "something only above the token counts. In the matched design only the context tells "
+            "the kind."
+        )
     sections = [
         Section(
             "accuracy",
@@ -33,9 +46,7 @@ def draw(run: RunData) -> Report:
             _curves(run, list(contexts), "accuracy"),
             f"Balanced accuracy on held-out {unit}, with 95% intervals over them. Large dots mark "
             f"layers above chance by both a shuffle test (p < {ALPHA}) and the interval, each "
-            "corrected across layers. In the "
-            "plain design a query's operators give its kind away, so the probe means something "
-            "only above the token counts. In the matched design only the context tells the kind.",
+            f"corrected across layers. {caveat}",
         ),
         Section(
             "auc",
@@ -67,20 +78,24 @@ def draw(run: RunData) -> Report:
         sections.append(
             Section(
                 f"heads-{design}",
-                f"A probe on each head, {design} design",
+                "A probe on each head" + f", {design} design" * (not run.own_prompts),
                 style.head_map(rows, "accuracy", rows["chance"].iloc[0], passes(rows)),
                 "Balanced accuracy from one head's output alone. White is chance; dots mark heads "
                 f"above chance (p < {ALPHA}, corrected across all heads).",
             )
         )
     sections += [
-        prompt_section(run.episodes[ids[0]], f"prompt-{design}", f"A prompt of the {design} design")
+        prompt_section(run.episodes[ids[0]], f"prompt-{design}", _prompt_title(design))
         for design, ids in contexts.items()
     ]
     findings = verdicts(summary, target, list(run.skills.values()))
     return Report(
         "What does the model know of the query's kind?", findings, _digest(summary), sections
     )
+
+
+def _prompt_title(design: str) -> str:
+    return "The prompt" if design == "own" else f"A prompt of the {design} design"
 
 
 def _digest(summary: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +143,9 @@ def _curves(run: RunData, designs: list[str], value: str) -> go.Figure:
         for features, (tone, dash) in _BASELINES.items():
             baseline = curve(summary, design, target, features)
             _add(figure, baseline, value, features, tone, column, dash)
-            if features == "token counts":  # One number, not a curve: no dots.
+            if features in ("token counts", "length") and len(
+                baseline
+            ):  # One number, not a curve: no dots.
                 figure.data[-1].mode = "lines" if len(baseline) > 1 else "markers"
         _rule(figure, rows["chance"].iloc[0] if value == "accuracy" else 0.5, "chance", column)
     figure.update_yaxes(title_text="balanced accuracy" if value == "accuracy" else "AUC", col=1)
@@ -154,7 +171,7 @@ def _skills(run: RunData) -> go.Figure:
 
 def _pca(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
     layers = run.arrays["layers"].tolist()
-    start = 2 * len(layers) // 3
+    start, tone = 2 * len(layers) // 3, style.palette(run.episodes)
     figure = make_subplots(cols=len(contexts), subplot_titles=[_TITLES[name] for name in contexts])
     frames: list[list[go.Scatter]] = [[] for _ in layers]
     for column, (design, ids) in enumerate(contexts.items(), 1):
@@ -169,11 +186,11 @@ def _pca(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
             figure.add_scatter(
                 x=points[start, rows, 0],
                 y=points[start, rows, 1],
-                hovertext=[style.label(queries[row].text) for row in rows],
+                hovertext=[style.label(queries[row].text, 130) for row in rows],
                 hoverinfo="text+name",
                 mode="markers",
-                marker={"color": style.colour(kind), "size": 5, "opacity": 0.7},
-                name=kind,
+                marker={"color": tone(kind), "size": 5, "opacity": 0.7},
+                name=style.label(kind),
                 legendgroup=kind,
                 showlegend=column == len(contexts),
                 row=1,

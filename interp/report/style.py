@@ -1,13 +1,18 @@
 """The colours and the building blocks that all figures share."""
 
 import html
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from plotly.colors import hex_to_rgb
+from plotly.colors import hex_to_rgb, qualitative
+
+from interp.dataset.episode import Episode, kinds_of
+from interp.dataset.labels import UNLABELLED
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 ORANGE, BLUE, GREEN, PINK, SKY, RED = (
@@ -24,7 +29,12 @@ _KINDS = {
     "partial": SKY,
     "copy": ORANGE,
     "learned sink": INK,
+    UNLABELLED: "#8C6D31",
 }
+_TASK_KINDS = re.compile("composite|simple[123]|neither")
+_OTHERS = (BLUE, RED, GREEN, PINK, SKY, *qualitative.Dark24)
+
+Palette = Callable[[str], str]
 
 _AXIS = {"gridcolor": "#eeeeee", "zerolinecolor": "#bbbbbb", "automargin": True}
 _TEMPLATE = go.layout.Template(
@@ -45,13 +55,27 @@ def colour(kind: str) -> str:
     return _KINDS.get(kind, GREY)
 
 
+def palette(episodes: Sequence[Episode]) -> Palette:
+    """`colour`, and a colour for each kind that a user has named, in order of appearance."""
+    kinds = dict.fromkeys(kind for episode in episodes for kind in kinds_of([episode]))
+    taken = {colour(kind) for kind in kinds if _TASK_KINDS.fullmatch(kind)}
+    free = cycle(tone for tone in _OTHERS if tone not in taken)
+    own = {kind: next(free) for kind in kinds if not _TASK_KINDS.fullmatch(kind)}
+    return lambda kind: own.get(kind, colour(kind))
+
+
 def faded(hex_colour: str, opacity: float) -> str:
     return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
 
 
-def label(text: str) -> str:
-    """Text for Plotly, which would otherwise read HTML tags in it."""
-    return html.escape(text, quote=False).replace("\n", " ⏎ ")
+def label(text: str, most: int | None = None) -> str:
+    """Text for Plotly, which would otherwise read HTML tags in it, and `$...$` as LaTeX.
+
+    Past `most` characters, its middle is left out.
+    """
+    if most is not None and len(text) > most:
+        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    return html.escape(text, quote=False).replace("$", "&#36;").replace("\n", " ⏎ ")
 
 
 def styled(figure: go.Figure, height: int) -> go.Figure:
@@ -123,10 +147,11 @@ def estimate(row: pd.Series, value: str, form: str = ".2f") -> str:
     return f"{row[value]:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
 
 
-def interval_note(contexts: int) -> str:
+def interval_note(contexts: int, own_prompts: bool = False) -> str:
     if contexts > 1:
         return f"Intervals are 95%, over {contexts} contexts."
-    return "One context gives no interval: set contexts to 5 or more for one."
+    advice = "give 5 contexts or more" if own_prompts else "set contexts to 5 or more"
+    return f"One context gives no interval: {advice} for one."
 
 
 def head_map(

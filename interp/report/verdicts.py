@@ -39,7 +39,8 @@ def verdicts(summary: pd.DataFrame, target: str, skills: list[str]) -> list[str]
         ]:
             if len(rows := curve(summary, design, target, features)):
                 said.append(f"{subject}, the probe {_outcome(rows)}.")
-        sentences.append(f"{design.capitalize()} design: {' '.join(said)}")
+        lead = "On your prompts," if design == "own" else f"{design.capitalize()} design:"
+        sentences.append(f"{lead} {' '.join(said)}")
     return sentences
 
 
@@ -48,6 +49,8 @@ def _main(summary: pd.DataFrame, design: str, target: str) -> str:
     counts = curve(summary, design, target, "token counts")["accuracy"].iloc[0]
     subject = "composite against simple" if target == "composite" else "the query's kind"
     text = f"the probe for {subject} {_outcome(rows)}"
+    if design == "own":
+        return text + _against_baselines(rows, curve(summary, design, target, "length"), counts)
     if not passes(rows).any():
         return f"{text}. Token counts score {counts:.2f}."
     if counts >= rows["accuracy_low"].max():
@@ -55,6 +58,18 @@ def _main(summary: pd.DataFrame, design: str, target: str) -> str:
     text += f", where token counts score {counts:.2f}."
     if design == "matched" and target == "composite" and rows["accuracy_low"].max() <= ONE_SKILL:
         text += f" That is not clearly above the {ONE_SKILL} that knowing one skill gives."
+    return text
+
+
+def _against_baselines(rows: pd.DataFrame, length: pd.DataFrame, counts: float) -> str:
+    scores = {"length alone": length["accuracy"].iloc[0], "token counts": counts}
+    text = (
+        f". Chance is {rows['chance'].iloc[0]:.2f}, length alone scores "
+        f"{scores['length alone']:.2f} and token counts {counts:.2f}."
+    )
+    rivals = [name for name, score in scores.items() if score >= rows["accuracy_low"].max()]
+    if rivals and passes(rows).any():
+        text += f" No layer is clearly above {' or '.join(rivals)}."
     return text
 
 

@@ -29,6 +29,11 @@ class RunData:
     """Tidy tables, `summary` first."""
     arrays: dict[str, np.ndarray]
 
+    @property
+    def own_prompts(self) -> bool:
+        """Whether the prompts are a user's, with kinds of any name, and not a task's."""
+        return self.settings.get("prompts") is not None
+
 
 def library_versions() -> dict[str, str]:
     names = ("interp-compose", "torch", "transformers", "transformer-lens", "scikit-learn", "numpy")

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
-_FORMULA = r"^(?=[=+\-@\t\r\n'])"
+# Some trim spaces first, and some read the full-width signs alike.
+_FORMULA = "^(?=[\t\r\n']| *[=+\\-@\uff1d\uff0b\uff0d\uff20])"
 
 
 def write_table(table: pd.DataFrame, path: Path) -> dict[str, object]:

@@ -83,8 +83,7 @@ class ProbeSettings(InsideSettings):
         description="plain is the paper's prompts; in matched, only the context tells the kind.",
     )
     target: Literal["composite", "kind"] = Field(
-        "composite",
-        description="Composite against simple, or all the kinds: the default for prompts with other kinds.",
+        "composite", description="Composite against simple, or all the kinds. With prompts: kind."
     )
     method: Literal["logistic", "mean-difference"] = Field("logistic", description="The probe.")
     baseline: Literal["none", "random-weights"] = Field(
@@ -102,3 +101,8 @@ class ProbeSettings(InsideSettings):
         *("design", "transfer_task", "transfer_operators"),
     )
     uses_seed: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_kinds(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return options if options.get("prompts") is None else {"target": "kind"} | options

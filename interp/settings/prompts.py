@@ -39,7 +39,7 @@ def _prompts(value: Any) -> str | tuple[Any, ...] | None:
 
 
 def _source(prompts: str | tuple[Any, ...] | None) -> str | None:
-    return "given in Python" if isinstance(prompts, tuple) else prompts
+    return "prompts given in Python" if isinstance(prompts, tuple) else prompts
 
 
 AnyTask = Annotated[Any, BeforeValidator(_task), PlainSerializer(task_name)]

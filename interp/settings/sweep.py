@@ -118,4 +118,9 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InterpError(f"Cannot read {path}: {error}.") from None
     if not options:
         raise InterpError(f"{path} sets no option.")
-    return {name.replace("-", "_"): value for name, value in options.items()}
+    named = {name.replace("-", "_"): value for name, value in options.items()}
+    if len(named) < len(options):
+        raise InterpError(f"{path} sets an option twice, spelled with - and with _.")
+    if "config" in named:
+        raise InterpError(f"{path} names another config, which is not read.")
+    return named
