@@ -1,6 +1,7 @@
 """What the command prints. Text is never read as markup, and cannot hold control characters."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,10 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def _harmless(text: str) -> str:
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    plain = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    # A pipe on Windows cannot take every script.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str) -> None:

@@ -39,10 +39,10 @@ def check_comparable(episodes: Sequence[Episode], command: str, least: int) -> N
             advice = (
                 " To compare across contexts, put each whole prompt under query and leave context "
                 "empty."
-            )
+            ) * (len(episodes) > 1)
             raise InterpError(
                 f"{command} needs {least} or more queries of every kind in each context, and "
-                f"context {number} has {counts[fewest]} of {fewest!r}.{advice * (len(episodes) > 1)}"
+                f"context {number} has {counts[fewest]} of {fewest!r}.{advice}"
             )
 
 

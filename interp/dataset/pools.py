@@ -96,10 +96,10 @@ class Pools(ABC):
         while len(distinct) < count and (item := next(stream, None)):
             distinct[item] = None
         if len(distinct) < count:
-            none = "" if distinct else " An item counts only if its answer needs all its skills."
+            none = " Its lists may be too short, or no answer may need all of an item's skills."
             raise InterpError(
                 f"{self.task.name} has only {len(distinct)} distinct {what}, "
-                f"and {count} were asked for.{self.advice or none}"
+                f"and {count} were asked for.{self.advice or none * (not distinct)}"
             )
         return list(distinct)
 

@@ -27,10 +27,11 @@ def draw(run: RunData) -> Report:
         spread += f" The first {len(view.asking)} kinds of query are drawn; the tables have all."
     source = {"last": "its last token", "mean": "all its tokens"}[run.settings["position"]]
     weighted = " weighted by the norm of each token's contribution," * run.settings["norm_weighted"]
+    asking = "each kind of query" if run.own_prompts else "composite queries"
     sections = [
         Section(
             "bars",
-            f"Attention from {'' if run.own_prompts else 'composite '}queries to each kind of example",
+            f"Attention from {asking} to each kind of example",
             view.bars(examples[examples["layer"].isin(chosen)]),
             f"Mean attention from the query ({source}) to one token of each kind of example,"
             f"{weighted} averaged over heads and without the sinks. Equal bars mean that the query "

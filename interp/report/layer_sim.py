@@ -54,8 +54,9 @@ def draw(run: RunData) -> Report:
         ),
         prompt_section(run.episodes[0]),
     ]
+    compared = "the kinds of query" if run.own_prompts else "simple and composite queries"
     return Report(
-        f"Do {'the kinds of query' if run.own_prompts else 'simple and composite queries'} look alike?",
+        f"Do {compared} look alike?",
         [
             _finding(summary, measure, gaps[measure].idxmax())
             for measure in _MEASURES
