@@ -46,14 +46,14 @@ def test_a_saved_task_with_every_key_gives_the_same_prompts():
     episode = interp.task(LONG).episode(k=0, kc=1, queries=5)
     assert (
         episode.context
-        == "Q: [ table+ * Cling (four @ three) ^ red ]\nA:\tRED seven Clung tables\n---\n"
+        == "Q: [ table+ * Cling (four @ three) ^ red ]\nA: RED seven Clung tables\n---\n"
     )
     assert [(query.text[3:-3], query.answer) for query in episode.queries[5:]] == [
-        ("story+\n", "stories"),
-        ("* Succeed\n", "Succeeded"),
-        ("two @ fourteen\n", "sixteen"),
-        ("^ blue\n", "BLUE"),
-        ("[ ship lime ]\n", "lime ship"),
+        ("story+", "stories"),
+        ("* Succeed", "Succeeded"),
+        ("two @ fourteen", "sixteen"),
+        ("^ blue", "BLUE"),
+        ("[ ship lime ]", "lime ship"),
     ]
 
 
@@ -163,7 +163,7 @@ def test_five_skills_reach_every_experiment(model, tmp_path):
     looked = interp.attention(model, **options, contexts=1, out=tmp_path / "run")
     assert set(looked.tables["summary"]["group"]) == kinds | {"sink", "query"}
     assert len({bar.marker.color for bar in looked.figures()["bars"].data}) == 6
-    options |= {"queries": 5, "contexts": 5, "target": "kind", "permutations": 99}
+    options |= {"queries": 25, "contexts": 1, "target": "kind", "permutations": 99}
     assert set(interp.probe(model, **options).tables["summary"]["chance"]) == {1 / 6}
 
 

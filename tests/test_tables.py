@@ -76,7 +76,11 @@ def test_json_values_keep_their_spelling(tmp_path):
         ("t.csv", "title\ninput,result\na,b\n", "line 2: the columns should include input, output"),
         ("t.csv", "input,output,Output\na,b,c\n", "line 1: the column 'output' occurs twice"),
         ("t.csv", "input,output,alternative\na,b,c\n", "Call it alternatives"),
-        ("t.csv", "input,output\nкошка,кошки\n".encode("cp1251"), "line 2: the text is neither"),
+        (
+            "t.csv",
+            "input,output\n{0},{0}\n".format("кошка").encode("cp1251"),
+            "line 2: the text is neither",
+        ),
         ("t.csv", "input,output\né,b\nc,".encode() + b"\xe9", "line 3: the text is neither"),
         ("t.csv", "input,output\n", "has no rows"),
         ("t.csv", "", "is empty"),
