@@ -57,7 +57,10 @@ def check_kinds(kinds: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for kind in dict.fromkeys(kinds):
         if (other := seen.setdefault(folded(label(kind)), kind)) != kind:
-            raise InterpError(f"Are {other!r} and {kind!r} one kind? Spell them alike, or apart.")
+            # Two encodings of one accent look the same unless they are escaped.
+            alike = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", kind)
+            both = " and ".join(map(ascii if alike else repr, (other, kind)))
+            raise InterpError(f"Are {both} one kind? Spell them alike, or apart.")
     if len(seen) > limits.KINDS:
         raise InterpError(f"There are {len(seen)} kinds, and the limit is {limits.KINDS}.")
     pairs = [pair_name(*pair) for pair in combinations(seen.values(), 2)]

@@ -161,10 +161,7 @@ def _delimited_rows(path: Path, text: str, layouts: Layouts) -> Iterator[Row]:
     except ValueError as error:
         raise at_line(path, above + 1, f"the column {error}.") from None
     body = text[sum(map(len, lines[: above + 1])) + above + 1 :]
-    # After a header like `a, b, c`, the space belongs to the delimiter if every row has it too.
-    bare = rf"{re.escape(delimiter)}(?! |$)"
-    spaced = len(names) > 1 and not re.search(bare, lines[above])
-    spaced = spaced and not re.search(bare, re.sub(r'"[^"]*"', "x", body), re.MULTILINE)
+    spaced = len(names) > 1 and _spaced(path, lines[above], body, delimiter)
     source = io.StringIO(body, newline="\n")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = above + 2
@@ -181,6 +178,20 @@ def _delimited_rows(path: Path, text: str, layouts: Layouts) -> Iterator[Row]:
     except csv.Error as error:
         cause = f'a quote is not closed, or not doubled ("") inside its cell: {error}.'
         raise at_line(path, line, cause) from None
+
+
+def _spaced(path: Path, header: str, body: str, delimiter: str) -> bool:
+    """After a header like `a, b, c`, a space belongs to the delimiter and not to the cell."""
+    bare = re.compile(rf"{re.escape(delimiter)}(?! |$)", re.MULTILINE)
+    if bare.search(header):
+        return False
+    unquoted = re.sub(r'"[^"]*"', "x", body)
+    if bare.search(unquoted) and f"{delimiter} " in unquoted:
+        message = (
+            f"spaces after {delimiter!r} are skipped, as in the header. Quote a cell to keep them."
+        )
+        warnings.warn(f"{path}: {message}", stacklevel=2)
+    return True
 
 
 def _header(path: Path, lines: list[str], layouts: Layouts) -> tuple[int, str, list[str]]:
