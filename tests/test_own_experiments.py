@@ -92,6 +92,8 @@ def test_the_probes_baselines_find_what_decides_the_kind(model):
     sizes = {"ends": [3, 9], "neither": [6]}
     found, _ = scores(*queries(sizes, 20, lambda kind, draw: draw.choice(sizes[kind])))
     assert found["length"] == 1
+    found, _ = scores(*queries("123", 15, last=lambda kind: ("," * int(kind)).ljust(3, ";")))
+    assert found["token counts"] == 1
     found, result = scores(*queries("?!=", 15, last=str))
     assert found["model"] > 0.7 and found["length"] == pytest.approx(1 / 3)
     assert "No layer is clearly above token counts." in result._repr_html_()

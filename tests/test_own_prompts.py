@@ -64,6 +64,15 @@ def test_a_table_equals_from_text(tmp_path):
     assert first == from_text("a=1\nb=2\n", ["c=", "d="], ["007", "true"], answers, spans=spans)
 
 
+@pytest.mark.parametrize(
+    ("context", "query", "wanted"),
+    [("a=1\n", "b=", "2\n"), ("a: 1\n\n", "b:", " 2\n\n"), ("", "b:", " 2\n"), ("", "b\n", "2\n")],
+)
+def test_an_answer_is_set_off_as_the_context_does_it(context, query, wanted):
+    (asked,) = from_text(context, [query], ["x"], ["2"]).queries
+    assert asked.before_answer + asked.answer + asked.after_answer == wanted
+
+
 @pytest.mark.filterwarnings("error")
 def test_instructions_are_labelled_by_order(tmp_path):
     records = [
@@ -123,6 +132,7 @@ def test_sampling_takes_as_many_of_each_kind():
         ("a: b\n", ["c:", "c:"], "repeat"),
         ("a: b", ["c:", "d:"], "no space or line break"),
         ("a: b\n", ["c: ", "d:"], "end with a space"),
+        ("a:\xa0b\n", ["c:", "d:"], "no-break space"),
         ("a: b\\n ", ["c:", "d:"], "not read as a line break"),
     ],
 )

@@ -100,6 +100,12 @@ def test_a_fault_is_named_with_its_file_and_line(name, content, message, tmp_pat
     assert "\n" not in str(caught.value)
 
 
+def test_a_space_after_the_delimiter_follows_the_header(tmp_path):
+    assert read(tmp_path / "t.csv", "input,output\na, b\n") == [("a", " b")]
+    with pytest.warns(UserWarning, match="are skipped"):
+        assert read(tmp_path / "t.csv", 'input, output\na, b\nc," d"') == [("a", "b"), ("c", " d")]
+
+
 def test_an_unknown_column_is_mentioned(tmp_path):
     with pytest.warns(UserWarning, match="ignoring the columns notes"):
         assert read(tmp_path / "t.csv", "input,notes,output\na,b,c\n") == [("a", "c")]

@@ -24,7 +24,7 @@ QUESTIONS: dict[str, Callable[[str], Any]] = {
     "skill2": lambda kind: kind in (COMPOSITE, "simple2"),
     "xor": lambda kind: kind in ("simple1", "simple2"),
 }
-_MOST_TOKENS, _MOST_LENGTHS = 2000, 64
+_MOST_TOKENS, _MOST_REPEATS, _MOST_LENGTHS = 1000, 4, 64
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens], own: boo
 
     Other tokens belong to words that no probe meets on both sides of a split: they could only add
     noise, and so make this baseline look weaker than it is. Words do cross the folds of a user's
-    `own` prompts, so there two folds are enough.
+    `own` prompts, so there two folds are enough. And there each count is given as steps (once or
+    more, twice or more, ...), since a kind can be a middling count: one "then" in an instruction.
     """
     queries = [ids for each in tokens for ids in each.suffixes]
     by_fold: dict[int | None, set[int]] = {}
@@ -82,9 +83,13 @@ def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens], own: boo
     folds = Counter(token for seen in by_fold.values() for token in seen)
     frequent = Counter(np.concatenate(queries).tolist()).most_common()
     shared = [token for token, _ in frequent if folds[token] >= (2 if own else len(by_fold))]
-    common = np.array(sorted(shared[:_MOST_TOKENS]))
-    counts = [np.append(len(ids), (ids[:, None] == common).sum(axis=0)) for ids in queries]
-    return Samples.of(episodes, np.array(counts, dtype=np.float32)[:, None])
+    common = np.array(sorted(shared[:_MOST_TOKENS] if own else shared))
+    counts = np.array([(ids[:, None] == common).sum(axis=0) for ids in queries])
+    if own:
+        counts = np.hstack([counts > repeats for repeats in range(_MOST_REPEATS)])
+        counts = counts[:, counts.any(axis=0)]
+    x = np.column_stack([list(map(len, queries)), counts]).astype(np.float32)
+    return Samples.of(episodes, x[:, None])
 
 
 def lengths(episodes: Sequence[Episode], tokens: Sequence[Tokens]) -> Samples:

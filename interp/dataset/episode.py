@@ -95,9 +95,16 @@ def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Que
         real_text(text, "A query"),
         label(kind),
         tuple(dict.fromkeys(accepted)),
-        before_answer="" if text[-1].isspace() else " ",
+        before_answer="" if _answer_touches(context, text[-1]) else " ",
         after_answer="\n" * max(1, between.count("\n")),
     )
+
+
+def _answer_touches(context: str, last: str) -> bool:
+    """After a blank, or after a sign that no blank ever follows in the context, as in `a=1`."""
+    if last.isspace() or last.isalnum() or last not in context:
+        return last.isspace()
+    return not re.search(rf"{re.escape(last)}\s", context)
 
 
 def check_length(context: str, query: str) -> None:

@@ -65,9 +65,10 @@ def doubts(episodes: Sequence[Episode]) -> Iterator[str]:
             f"{trailing} queries end with a space. Most tokenizers join it to the next word, so "
             "models answer worse after it."
         )
-    if any(
-        "\\n" in text and "\n" not in text for text in {text for both in asked for text in both}
-    ):
+    texts = {text for both in asked for text in both}
+    if any("\xa0" in text for text in texts):
+        yield "Some prompts hold a no-break space (U+00A0), which gives other tokens than a space."
+    if any("\\n" in text and "\n" not in text for text in texts):
         yield "Some prompts hold the two characters \\n. They are not read as a line break."
 
 
