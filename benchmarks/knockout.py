@@ -13,7 +13,6 @@ from torch import Tensor
 
 import interp
 from interp.dataset.counterparts import asking
-from interp.dataset.tasks import definition
 from interp.model.bench import Bench
 from interp.model.forced import Forced
 from interp.model.tokens import token_spans
@@ -64,7 +63,7 @@ class Loop:
 @torch.no_grad()
 def main(name: str, device: str, sample: int, repeats: int) -> None:
     model, settings = interp.load(name, device=device), KnockoutSettings.of()
-    episode = asking(definition(settings.task), settings, "composite", 0)
+    (episode,) = asking(settings, "composite", range(1))
     layers = np.linspace(0, model.n_layers - 1, sample).round().astype(int).tolist()
     picked = [(layer, n % settings.queries) for n, layer in enumerate(layers)]
     loop, runs = Loop(model, episode), model.n_layers * settings.queries

@@ -54,7 +54,12 @@ class Result:
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
         """Write the run folder, whole or not at all. `overwrite` replaces only an earlier run."""
         path = Path(folder).expanduser()
-        write_run(self._run, render_page(self._run), path, overwrite)
+        page = "<p>This report could not be drawn. The folder's tables are whole.</p>"
+        try:
+            page = render_page(self._run)
+        finally:
+            # A fault in a figure must not cost the numbers.
+            write_run(self._run, page, path, overwrite)
         return path
 
     def _repr_html_(self) -> str:

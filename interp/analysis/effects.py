@@ -90,7 +90,7 @@ def recovered(results: pd.DataFrame) -> pd.DataFrame:
 
 def _share(top: pd.Series, bottom: pd.Series, name: str) -> pd.Series:
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = ratio_of_means(top, bottom).drop("all")
+        ratio = ratio_of_means(top, bottom)
     return ratio.rename(lambda key: key.replace("ratio", name))
 
 

@@ -33,5 +33,6 @@ def ratio_of_means(top: pd.Series, bottom: pd.Series) -> pd.Series:
     Not the mean of each context's ratio, which exceeds 1 even where the two means are equal.
     """
     ratio = top.mean() / bottom.mean()
-    linear = pd.DataFrame({"all": 0, "ratio": ratio + (top - ratio * bottom) / bottom.mean()})
-    return over_contexts(linear, ["all"], ["ratio"]).iloc[0]
+    linear = (top.to_numpy() - ratio * bottom.to_numpy()) / bottom.mean()
+    half = stats.t.ppf(0.975, len(top) - 1) * pd.Series(linear).sem(skipna=False)
+    return pd.Series({"ratio": ratio, "ratio_low": ratio - half, "ratio_high": ratio + half})

@@ -6,10 +6,12 @@ from dataclasses import replace
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode, Span
 from interp.dataset.expressions import bind
+from interp.dataset.own_prompts import own_episodes
 from interp.dataset.pools import Item
 from interp.dataset.sampling import Sampler
+from interp.dataset.tasks import definition
 from interp.errors import InterpError, unknown
-from interp.settings.prompts import EpisodeSettings
+from interp.settings.prompts import EpisodeSettings, PromptSettings
 
 
 def without(episode: Episode, deleted: Collection[Span]) -> Episode:
@@ -24,24 +26,30 @@ def without(episode: Episode, deleted: Collection[Span]) -> Episode:
     return replace(episode, context=context + episode.context[at:], spans=tuple(spans))
 
 
-def only_kinds(episode: Episode, kinds: Sequence[str]) -> Episode:
-    """The episode with only these kinds of query, all of which need answers."""
-    for kind in kinds:
-        if kind not in episode.kinds:
-            raise unknown("kind of query", kind, dict.fromkeys(episode.kinds))
-    queries = tuple(query for query in episode.queries if query.kind in kinds)
-    if any(query.answer is None for query in queries):
-        raise InterpError("An intervention is judged by the answers, and a query has none.")
-    return replace(episode, queries=queries)
-
-
-def asking(task: Definition, settings: EpisodeSettings, kind: str, context: int) -> Episode:
-    """The seed's context of this number, with queries of one kind."""
+def asking(settings: PromptSettings, kind: str, contexts: range) -> list[Episode]:
+    """The seed's contexts of these numbers, or else all of the user's, with one kind of query."""
+    if settings.prompts is not None:
+        return only_kinds(own_episodes(settings), [kind])
+    task = definition(settings.task)
     if kind not in task.shapes:
         raise unknown("kind of query", kind, task.shapes)
     sampler = Sampler(task, settings)
-    items = sampler.pools.queries(kind, settings.queries, context)
-    return sampler.episode(context, [sampler.case(kind, item) for item in items])
+    items = {n: sampler.pools.queries(kind, settings.queries, n) for n in contexts}
+    return [sampler.episode(n, [sampler.case(kind, item) for item in items[n]]) for n in contexts]
+
+
+def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episode]:
+    """With only these kinds of query, and without the contexts that have none."""
+    known = dict.fromkeys(kind for episode in episodes for kind in episode.kinds)
+    for kind in kinds:
+        if kind not in known:
+            raise unknown("kind of query", kind, known)
+    asked = [tuple(query for query in each.queries if query.kind in kinds) for each in episodes]
+    if not all(query.scorable for own in asked for query in own):
+        raise InterpError(
+            "An intervention is judged by answers: each query needs one, of one line."
+        )
+    return [replace(each, queries=own) for each, own in zip(episodes, asked, strict=True) if own]
 
 
 def twin_kinds(task: Definition) -> list[str]:

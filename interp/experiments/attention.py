@@ -42,6 +42,8 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     setup = Setup(model, settings, episodes)
     _check_tokens(setup)
     groups, cells = _own_groups(episodes) if setup.own else _task_groups(setup)
+    if setup.model._frame.is_chat and UNLABELLED not in groups:
+        groups.append(UNLABELLED)
     weight_by = settings.site if settings.norm_weighted else None
     pieces: dict[str, list[pd.DataFrame]] = {}
     arrays = {}
@@ -60,7 +62,7 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 
 def _check_tokens(setup: Setup) -> None:
-    if not all(any(end for _, end in tokens.prefix_bounds) for tokens in setup.tokens):
+    if not all(any(end > 0 for _, end in tokens.prefix_bounds) for tokens in setup.tokens):
         raise InterpError("A context has no token of its own: it merges with the query.")
     if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
         setup.warn("The context is too short to detect sinks in; they count with their examples.")

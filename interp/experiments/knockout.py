@@ -9,7 +9,6 @@ import pandas as pd
 from interp.analysis.effects import BASELINE, class_shifts, knockout_effects, strongest
 from interp.dataset.counterparts import asking, without
 from interp.dataset.episode import Episode
-from interp.dataset.tasks import definition
 from interp.errors import InterpError
 from interp.experiments.benches import Benches
 from interp.experiments.conditions import Condition, controls, degenerate
@@ -45,8 +44,12 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     if not all(chosen_spans(block, episode) for episode in scanned + fresh):
         raise InterpError("Nothing would be blocked: a context has no such part of such examples.")
     setup = Setup(model, settings, scanned + fresh)
-    for episode, tokens in zip(setup.episodes, setup.tokens, strict=True):
-        setup.model._replies(episode, tokens, every_candidate=False)
+    setup.check_answers(every_candidate=False)
+    if {each.context for each in scanned} & {each.context for each in fresh}:
+        setup.warn(
+            "The scan is confirmed on other queries, but on a context that it has seen. Give "
+            "several contexts for a result that holds beyond this one."
+        )
     heads = pick_layers(settings.heads, setup.model._architecture.n_heads, "head")
     study = _Study(setup, settings, block)
 
@@ -68,10 +71,19 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 def _episodes(settings: KnockoutSettings) -> tuple[list[Episode], list[Episode]]:
     """Those to scan, and fresh ones. A run without a scan has the same fresh ones."""
-    task, count = definition(settings.task), settings.contexts
-    numbers = range(count if settings.scan else 0), range(count, 2 * count)
-    scanned, fresh = ([asking(task, settings, settings.query_kind, n) for n in r] for r in numbers)
-    return scanned, fresh
+    kind, count = settings.query_kind, settings.contexts
+    episodes = asking(settings, kind, range(0 if settings.scan else count, 2 * count))
+    if not settings.scan:
+        return [], episodes
+    if settings.prompts is None:
+        return episodes[:count], episodes[count:]
+    if len(episodes) > 1:
+        return episodes[::2], episodes[1::2]
+    if len(queries := episodes[0].queries) < 2:
+        raise InterpError(f"A scan needs two {kind} queries: one to scan on, and one to confirm.")
+    return [replace(episodes[0], queries=queries[::2])], [
+        replace(episodes[0], queries=queries[1::2])
+    ]
 
 
 class _Study:

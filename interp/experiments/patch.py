@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from interp.analysis.effects import lens_shares, recovered
-from interp.dataset.counterparts import asking, on_same_words, twin_kinds, without
+from interp.dataset.counterparts import asking, on_same_words, only_kinds, twin_kinds, without
 from interp.dataset.definition import COMPOSITE
 from interp.dataset.episode import Episode
+from interp.dataset.own_prompts import own_episodes
 from interp.dataset.tasks import definition
 from interp.errors import InterpError
 from interp.experiments.benches import Benches
@@ -39,8 +40,7 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     settings = PatchSettings.of(**options)
     episodes = _with_twins(settings) if settings.pair == "query" else _with_shorter(settings)
     setup = Setup(model, settings, episodes)
-    for episode, tokens in zip(setup.episodes, setup.tokens, strict=True):
-        setup.model._replies(episode, tokens, every_candidate=settings.lens)
+    setup.check_answers(every_candidate=settings.lens)
     study = _Study(setup, settings)
     study.copy_layers()
     layers = recovered(pd.DataFrame(study.results))
@@ -60,16 +60,31 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 
 def _with_twins(settings: PatchSettings) -> list[Episode]:
-    task = definition(settings.task)
-    if len(kinds := settings.kinds or twin_kinds(task)) < 2:
-        raise InterpError(f"{task.name} has no simple query on a composite's words: pair=context.")
-    return [on_same_words(task, settings, kinds, n) for n in range(settings.contexts)]
+    if settings.prompts is not None:
+        episodes = only_kinds(own_episodes(settings), kinds := settings.kinds or ())
+        if any(each.kinds.count(kinds[0]) != each.kinds.count(kinds[1]) for each in episodes):
+            raise InterpError(
+                f"Each context needs as many {kinds[0]} as {kinds[1]} queries to pair."
+            )
+    else:
+        task = definition(settings.task)
+        if len(chosen := settings.kinds or twin_kinds(task)) < 2:
+            raise InterpError(
+                f"{task.name} asks no simple query on a composite's words. Use pair=context."
+            )
+        episodes = [on_same_words(task, settings, chosen, n) for n in range(settings.contexts)]
+    if any(query.chain for episode in episodes for query in episode.queries):
+        raise InterpError(
+            "With a chain of thought, two kinds' outputs differ before their answers do. Use "
+            "pair=context, or another style."
+        )
+    return episodes
 
 
 def _with_shorter(settings: PatchSettings) -> list[Episode]:
     """The targets, then their sources."""
-    task, block = definition(settings.task), Block(settings.kinds or "simple")
-    targets = [asking(task, settings, settings.query_kind, n) for n in range(settings.contexts)]
+    block = Block(settings.kinds or "simple")
+    targets = asking(settings, settings.query_kind, range(settings.contexts))
     return targets + [without(each, chosen_spans(block, each)) for each in targets]
 
 

@@ -1,10 +1,12 @@
 """`probe`: whether a linear probe can read a query's kind, beside what could explain that away."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 import probes
 from interp.analysis import probing
@@ -50,6 +52,7 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         summaries += study.layers(random)
         heads += [study.heads()] if settings.per_head else []
         arrays[f"pca_{design}"] = probing.principal_components(study.main[settings.site])
+        arrays[f"weights_{design}"] = study.weights()
     tables = {"summary": pd.concat(summaries, ignore_index=True), "designs": contexts}
     if heads:
         tables["heads"] = pd.concat(heads, ignore_index=True)
@@ -113,6 +116,14 @@ class _Study:
             yield self._rows(
                 target, "transfer", probing.scores(self._evaluate(main, target, other))
             )
+
+    def weights(self) -> Float[np.ndarray, "layer row feature"]:
+        """Each layer's probe, fitted on all folds, as it applies to raw activations."""
+        settings = self.settings
+        asked = self.main[settings.site].asked(settings.target, self.design == "matched")
+        fit = partial(probes.fit, labels=asked["labels"], groups=asked["folds"])
+        each = [fit(x, method=settings.method) for x in asked["x"].swapaxes(0, 1)]
+        return np.stack([probe.weights / probe.scale for probe in each]).astype("float32")
 
     def heads(self) -> pd.DataFrame:
         """A probe on each head's `z`, with p-values corrected over all heads of all layers."""

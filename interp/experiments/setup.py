@@ -24,8 +24,8 @@ from interp.model.scoring import Scoring
 from interp.result import Result
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
+from interp.settings.causal import CausalSettings
 from interp.settings.experiments import InsideSettings
-from interp.settings.layers import pick_layers
 
 # Below this accuracy on composite queries, a report warns.
 _CAN_DO = 0.25
@@ -34,7 +34,9 @@ _CAN_DO = 0.25
 class Setup:
     """An experiment's model and prompts, checked against each other before any weights load."""
 
-    def __init__(self, model: Any, settings: InsideSettings, episodes: Sequence[Episode]) -> None:
+    def __init__(
+        self, model: Any, settings: InsideSettings | CausalSettings, episodes: Sequence[Episode]
+    ) -> None:
         if settings.out is not None:
             check_destination(settings.out, settings.overwrite)
         self.model = prepare(model, settings)
@@ -42,7 +44,7 @@ class Setup:
         self.own = settings.prompts is not None
         """Whether the prompts are the user's, and not a task's."""
         self.skills = {} if self.own else definition(settings.task).skills
-        self.layers = pick_layers(settings.layers, self.model.n_layers)
+        self.layers = settings.pick(self.model.n_layers)
         if self.own:  # Refuses an overlong prompt before thousands of them are tokenised.
             for each in episodes:
                 longest = max(each.queries, key=lambda query: len(query.text))
@@ -95,6 +97,11 @@ class Setup:
             self.read(context, reader, depth)
         return reader.tensors()
 
+    def check_answers(self, every_candidate: bool) -> None:
+        """Refuse answers that do not fit in the model, where the experiment scores them itself."""
+        for episode, tokens in zip(self.episodes, self.tokens, strict=True):
+            self.model._replies(episode, tokens, every_candidate)
+
     def warn(self, message: str) -> None:
         """Tell the user now, and again in the report."""
         self.warnings.append(message)
@@ -132,7 +139,7 @@ class Setup:
             tables = tables | self._accuracy(self._scoring, tables.get("designs"))
         run = RunData(
             command=command,
-            settings=settings.recorded() | {"model": model.name},
+            settings=settings.recorded() | {"model": model.name} | model._frame.options,
             model=model._facts(),
             skills=self.skills,
             layout=self.layout,

@@ -1,6 +1,7 @@
 """The directions that `patch` adds to its targets."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ def read_probes(
     if (path := settings.probe) is None:
         return None
     if path.is_dir():
-        spans = _of_run(settings, model)
+        spans = _of_run(path, settings, model)
     elif not path.is_file():
         raise InterpError(f"There is no probe at {path}.")
     elif settings.probe_layer is None:
@@ -40,13 +41,14 @@ def read_probes(
     return spans
 
 
-def _of_run(settings: PatchSettings, model: str) -> Spans:
-    assert settings.probe is not None
-    run = read_run(settings.probe)
-    # The plain design's prompts are the ones that are steered.
-    names = [name for name in ("weights_plain", "weights_matched") if name in run.arrays]
+def _of_run(folder: Path, settings: PatchSettings, model: str) -> Spans:
+    run = read_run(folder)
+    # The matched design comes last. Its probes cannot be reading the query's tokens.
+    names = sorted(
+        (n for n in run.arrays if n.startswith("weights_")), key="weights_matched".__eq__
+    )
     if run.command != "probe" or not names:
-        raise InterpError(f"{settings.probe} holds no probes: give a folder that probe saved.")
+        raise InterpError(f"{folder} holds no probes: give a folder that probe saved.")
     if settings.probe_layer is not None:
         raise InterpError("A probe run knows its layers: choose among them with layers.")
     for what, theirs, ours in [
@@ -55,7 +57,7 @@ def _of_run(settings: PatchSettings, model: str) -> Spans:
     ]:
         if theirs != ours:
             raise InterpError(f"These probes were fitted on the {what} {theirs}, not {ours}.")
-    return dict(zip(run.arrays["layers"].tolist(), run.arrays[names[0]], strict=True))
+    return dict(zip(run.arrays["layers"].tolist(), run.arrays[names[-1]], strict=True))
 
 
 class Steering:

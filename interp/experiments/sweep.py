@@ -179,8 +179,8 @@ def _plan(settings: SweepSettings, models: Models, cells: list[grid.Cell]) -> Re
     contexts = math.ceil(settings.queries / settings.queries_per_context)
     queries, rows = settings.queries, []
     for name, each in models.items():
-        tokenizer = prepare(each, LoadSettings.of()).tokenizer
-        tokens = [tokenise(tokenizer, episode) for episode in firsts]
+        model = prepare(each, settings.part(LoadSettings))
+        tokens = [tokenise(model.tokenizer, episode, model._frame) for episode in firsts]
         shared = sum(len(own.prefix) for own in tokens)
         asked = sum(sum(map(len, own.suffixes)) / len(own.suffixes) for own in tokens)
         rows.append(
@@ -206,9 +206,12 @@ def _result(
     tables: dict[str, pd.DataFrame],
 ) -> Result:
     def listed(fact: str) -> str:
-        return ", ".join(each[fact] for each in identities.values())
+        return ", ".join(each.get(fact) or "none" for each in identities.values())
 
     facts = {"revision": listed("weights"), "dtype": listed("dtype"), "device": listed("device")}
+    for fact in ("added_first", "chat_template"):
+        if any(each.get(fact) for each in identities.values()):
+            facts[fact] = listed(fact)
     return Result(
         RunData(
             command=command,

@@ -56,11 +56,15 @@ class Speller:
     def reply(self, query: Query, every_candidate: bool) -> Reply:
         """A reply with no output yet. Without `every_candidate`, only the answer is drafted."""
         lead, tail = around_answer(query)
-        start = len(self._after(query.text, lead.rstrip()))
+        # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
+        before, ending, frame = query.text, f"{query.after_answer}input", self._frame
+        if frame.is_chat:
+            before, lead = before + frame.tail, frame.opening + lead.lstrip()
+            ending = f"{frame.closing}\n"
+        start = len(self._after(before, lead.rstrip()))
         drafts = {}
         for name, answer in candidates(query).items() if query.scorable else ():
-            # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
-            ids = self._after(query.text, f"{lead}{answer}{tail}{query.after_answer}input")
+            ids = self._after(before, f"{lead}{answer}{tail}{ending}")
             end = next((n for n, token in enumerate(ids, 1) if self.ends_line(token)), len(ids))
             drafts[name] = Draft(ids[:end], start)
         limit = SLACK + max((len(draft.ids) for draft in drafts.values()), default=0)

@@ -25,9 +25,9 @@ class Frame:
     """The text before the prompt, and the text between it and the answer."""
     trims: bool = False
     """Whether the template strips the white space around a message."""
-    opening: str = " "
-    closing: str = "\n\ninput"
-    """What stands before an answer, and after it. Without a template, as in the examples."""
+    opening: str = ""
+    closing: str = ""
+    """What the template puts before an answer, and after it."""
 
     @classmethod
     def of(cls, tokenizer: Any, chat_template: bool = False, bos: str = "auto") -> "Frame":

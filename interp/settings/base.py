@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from interp.errors import InterpError, unknown
 
+Base = TypeVar("Base", bound="Settings")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -23,6 +24,11 @@ class Settings(BaseModel):
             return cls(**options)
         except ValidationError as error:
             raise InterpError(" ".join(cls._explain(each) for each in error.errors())) from None
+
+    def part(self, base: type[Base]) -> Base:
+        """The options of a base class, with the same ones counting as given."""
+        given = self.model_fields_set & base.model_fields.keys()
+        return base.of(**{name: getattr(self, name) for name in given})
 
     @classmethod
     def _explain(cls, problem: Any) -> str:

@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.experiments import Folder, OutputSettings
-from interp.settings.layers import layer_text
+from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.prompts import PromptSettings
-from interp.settings.sites import outside_blocks
+from interp.settings.sites import outside_blocks, site_layers
 
 
 def _names(value: Any) -> Any:
@@ -42,12 +42,17 @@ class LayerSettings(Settings):
 
 
 class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
-    task: str = _instead("task", "past-tense+swap")
+    task: Any = _instead("task", "past-tense+swap")
     k: int = _instead("k", 15)
     queries: int = Field(12, ge=1, description="Queries of each kind that is asked, per context.")
     contexts: int = _instead("contexts", 12)
 
     score: ClassVar[bool] = False
+    position: ClassVar[str] = "last"
+    uses_seed: ClassVar[bool] = True
+
+    def pick(self, n_layers: int) -> list[int]:
+        return pick_layers(self.layers, n_layers)
 
     def _refuse(self, names: Iterable[str], where: str) -> None:
         if idle := [name for name in names if name in self.model_fields_set]:
@@ -119,6 +124,9 @@ class PatchSettings(CausalSettings):
     probe_layer: int | None = Field(None, description="The layer that a probe file was fitted on.")
     lens: bool = Field(True, description="Also read the candidate answers off every layer.")
 
+    def pick(self, n_layers: int) -> list[int]:
+        return site_layers([self.site], self.layers, n_layers)
+
     @property
     def has_heads(self) -> bool:
         return self.site in ("attn_out", "z")
@@ -137,9 +145,9 @@ class PatchSettings(CausalSettings):
             self._refuse(["query_kind"], "With pair=query")
             if self.kinds is not None and not len(self.kinds) == len(set(self.kinds)) == 2:
                 raise InterpError("With pair=query, kinds names two different kinds of query.")
-            if self.style in ("cot", "expcot"):
+            if self.kinds is None and self.prompts is not None:
                 raise InterpError(
-                    f"Under {self.style}, the two kinds' outputs differ before their answers do. "
-                    "Use pair=context, or another style."
+                    "With prompts, name two kinds: in each context, the nth query of one is paired "
+                    "with the nth of the other."
                 )
         return self

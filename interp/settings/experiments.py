@@ -8,8 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text
-from interp.settings.model import EngineSettings, ModelChoice, Position, Site
+from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
 from interp.settings.prompts import AnyTask, PromptSettings
+from interp.settings.sites import site_layers
 
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 
@@ -29,7 +30,7 @@ class ReadSettings(Settings):
     layers: Annotated[str, BeforeValidator(layer_text)] = Field(
         "all", description="all, a list (15,17,19), a range (10-20) or -1. Counted from 0."
     )
-    site: Site = Field("attn_out", description="What to read in each layer.")
+    site: Site = Field("attn_out", description=f"What to read: {SITES}")
     position: Position = Field(
         "last", description="The last prompt token, or the mean over the query's tokens."
     )
@@ -43,6 +44,9 @@ class InsideSettings(
     OutputSettings, EngineSettings, ScoreChoice, ReadSettings, PromptSettings, ModelChoice
 ):
     """What every look inside a model takes. Pydantic lists the last base's fields first."""
+
+    def pick(self, n_layers: int) -> list[int]:
+        return site_layers([self.site], self.layers, n_layers)
 
 
 def _queries(default: int, least: int) -> Any:
@@ -77,7 +81,7 @@ class AttentionSettings(InsideSettings):
 class ProbeSettings(InsideSettings):
     queries: int = _queries(8, least=2)
     contexts: int = _contexts(40)
-    site: Site = Field("resid_post", description="What to read in each layer.")
+    site: Site = Field("resid_post", description=f"What to read: {SITES}")
     design: Literal["both", "plain", "matched"] = Field(
         "both",
         description="plain is the paper's prompts; in matched, only the context tells the kind.",
