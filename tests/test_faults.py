@@ -120,7 +120,7 @@ class QuantisedEmbedding(torch.nn.Embedding):
 @pytest.mark.parametrize("layout", ["tree", "plain"])
 def test_integer_weights_do_not_turn_activations_into_integers(layout, episode):
     plain = tiny.transformer("llama-gqa")
-    for module in plain.model.modules():
+    for module in plain.modules():
         kinds = {torch.nn.Linear: Quantised, torch.nn.Embedding: QuantisedEmbedding}
         if type(module) in kinds:
             module.__class__, module.scale = (
@@ -135,6 +135,8 @@ def test_integer_weights_do_not_turn_activations_into_integers(layout, episode):
     for site, wanted in tiny.reference(plain, tiny.tokenizer(), episode)["last"].items():
         assert got[site].dtype == torch.float32
         assert tiny.relative_error(got[site], wanted) < 1e-4
+    wanted = by_hand.answer_log_prob(plain, episode.prompts[0], episode.queries[0].answer)
+    assert model.score(episode, layout=layout)["logp_answer"][0] == pytest.approx(wanted, abs=1e-3)
     with pytest.raises(interp.InterpError, match="W_O is quantised"):
         interp.attention(model, k=2, contexts=1, queries=2, norm_weighted=True, layout=layout)
 

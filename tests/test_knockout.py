@@ -15,6 +15,7 @@ from interp.dataset.tasks import sample_episodes
 from interp.experiments import benches
 from interp.model.bench import Bench
 from interp.model.forced import Forced
+from interp.report.page import render_page
 from interp.settings.prompts import PromptSettings
 
 SMALL = {"k": 2, "kc": 2, "queries": 2, "contexts": 2}
@@ -118,6 +119,26 @@ def test_a_context_that_is_not_kept_is_run_again(model, result, monkeypatch):
     pd.testing.assert_frame_equal(again, wanted)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_users_prompts_are_split_between_the_scan_and_its_confirmation(model):
+    def episode(context):
+        spans = [("hot: cold", "<b>noise</b>"), ("up: down", "real")]
+        return interp.Episode.from_text(
+            context, ["in:", "on:"], ["real"] * 2, ["out", "off"], spans=spans
+        )
+
+    options = {"block": "<b>noise</b>", "query_kind": "real", "layers": 1, "head_layers": 0}
+    one, other = episode("a\nhot: cold\nup: down\n"), episode("b\nup: down\nhot: cold\n")
+    both = interp.knockout(model, prompts=[one, other], **options)
+    results = both.tables["results"].set_index(["stage", "condition"]).sort_index()["logp_answer"]
+    wanted = model.score(other, interventions=Block("<b>noise</b>", layers=1))["logp_answer"]
+    assert results["confirm", "layer 1"].tolist() == pytest.approx(wanted.tolist(), abs=1e-3)
+    assert "<b>noise" not in render_page(both._run)
+    alone = interp.knockout(model, prompts=one, **options)
+    assert [each.queries for each in alone.episodes] == [one.queries[:1], one.queries[1:]]
+    assert "a context that it has seen" in " ".join(alone.warnings)
+
+
 def test_without_a_scan_the_fresh_contexts_are_the_same(model, result):
     alone = interp.knockout(model, **SMALL, sinks=True, scan=False, controls=False, layout="plain")
     ours, wanted = (r.tables["results"].query("condition == 'all layers'") for r in (alone, result))
@@ -156,7 +177,7 @@ def test_degenerate_controls_are_named(model, options, message):
 def test_bad_options_are_refused_before_the_weights_load(
     model_folder, options, message, monkeypatch
 ):
-    monkeypatch.setattr("interp.model.loading._bridge", None)
+    monkeypatch.setattr("interp.model.loading.bridged", None)
     with pytest.raises(interp.InterpError, match=message):
         interp.knockout(model_folder, **{**SMALL, **options})
 

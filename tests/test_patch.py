@@ -137,6 +137,44 @@ def test_a_probe_file_steers_along_its_own_direction(model, plain, tmp_path):
     assert set(found.tables["summary"].query("change == 'random'")["layer"]) == {1}
 
 
+@pytest.mark.filterwarnings("ignore:The matched design")
+def test_a_probe_run_steers_each_layer_along_its_own_probe(model, plain, tmp_path):
+    options = {"task": "past-tense+swap", "k": 1, "kc": 1, "contexts": 5, "queries": 4}
+    run = interp.probe(
+        model,
+        **options,
+        site="attn_out",
+        layers="1-2",
+        method="mean-difference",
+        score=False,
+        out=tmp_path,
+    )
+    gaps = []
+    for episode in run.episodes:
+        x, is_composite = (
+            model.capture(episode)["attn_out"][:, 1],
+            np.array(episode.kinds) == "composite",
+        )
+        gaps.append(x[is_composite].mean(0) - x[~is_composite].mean(0))
+    unit = torch.nn.functional.normalize(sum(gaps), dim=0)
+    found = interp.patch(model, **SMALL, probe=tmp_path, lens=False, head_layers=0)
+    row = rows(found, "probe", direction=ONE_WAY, context_id=2)[0]
+    wanted = steered(found, plain, row, mean_gap(found, plain, without=2) @ unit * unit)
+    assert row["changed"] == pytest.approx(wanted, abs=1e-3)
+    with pytest.raises(interp.InterpError, match="fitted on the site attn_out, not resid_post"):
+        interp.patch(model, **SMALL, probe=tmp_path, site="resid_post")
+
+
+def test_a_users_queries_pair_in_order(model, result):
+    options = {"steer": False, "lens": False, "head_layers": 0, "layers": 1}
+    own = interp.patch(model, prompts=result.episodes, kinds="composite,simple2", **options)
+    ours, wanted = (rows(each, "patch", direction=ONE_WAY) for each in (own, result))
+    assert [r["changed"] for r in ours] == pytest.approx([r["changed"] for r in wanted], abs=1e-3)
+    uneven = replace(result.episodes[0], queries=result.episodes[0].queries[1:])
+    with pytest.raises(interp.InterpError, match="as many composite as simple2"):
+        interp.patch(model, prompts=uneven, kinds="composite,simple2")
+
+
 def test_the_random_direction_has_the_same_norm():
     steering = Steering(PatchSettings.of(strength=3), [4], None)
     for context in range(2):
@@ -218,7 +256,7 @@ def test_twins_are_on_the_same_words_and_not_in_the_context(name):
 def test_bad_options_are_refused_before_the_weights_load(
     model_folder, options, message, monkeypatch
 ):
-    monkeypatch.setattr("interp.model.loading._bridge", None)
+    monkeypatch.setattr("interp.model.loading.bridged", None)
     with pytest.raises(interp.InterpError, match=message):
         interp.patch(model_folder, **{**SMALL, **options})
 

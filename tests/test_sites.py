@@ -33,6 +33,7 @@ def test_every_hook_with_a_value_per_token(name, short, monkeypatch):
         if (each.startswith("blocks.1.") or not each.startswith("blocks."))
         and prompts[0].shape[1] in value.shape
         and not each.endswith(PAIRS)
+        and (name, each) != ("opt", "pos_embed.hook_in")  # It is given the mask.
     ]
     assert len(names) > 30
     for group in (

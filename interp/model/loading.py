@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto import modeling_auto
-from transformers.utils import logging
 
 from interp.errors import InterpError
 from interp.model.adapters import has_adapter, own_copy, require_peft, with_adapter
+from interp.model.bridging import bridged, casts_to_integers
 from interp.model.framing import Frame
 from interp.model.hooked import HookedModel
 from interp.model.hub import reading
@@ -70,7 +70,7 @@ def untrained(model: HookedModel, seed: int) -> HookedModel:
                 copy.deepcopy(model._config), dtype=model.dtype
             )
         with explained(NO_ROOM_FOR_WEIGHTS):
-            return _bridge(model.name, fresh.to(model.device))
+            return bridged(model.name, fresh.to(model.device))
 
     return HookedModel(Origin(model.name), model._config, model.tokenizer, model._frame, build)
 
@@ -122,7 +122,7 @@ def _from_files(origin: Origin, settings: LoadSettings, tokenizer: Any) -> Hooke
                 "they would be random."
             )
         _refuse_offloaded(name, model)
-        return _bridge(origin.name, with_adapter(model, origin) if origin.base else model)
+        return bridged(origin.name, with_adapter(model, origin) if origin.base else model)
 
     own = origin if origin.base and origin.has("tokenizer_config.json") else origin.weights
     tokenizer = _tokenizer(own, tokenizer, settings.trust_remote_code)
@@ -150,6 +150,8 @@ def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedMo
         raise InterpError(f"{name} has hooks. Load it without them, then add them to its bridge.")
     if is_bridge and model.config._attn_implementation != "eager":
         raise InterpError("Build the bridge from a model with attn_implementation='eager'.")
+    if is_bridge and casts_to_integers(model):
+        raise InterpError("This bridge rounds its quantised embeddings. Give the model itself.")
     _refuse_offloaded(name, model)
     # A bridge's own tokenizer is the last resort: the bridge may have made it add a BOS.
     if (
@@ -162,7 +164,7 @@ def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedMo
 
     def build() -> Any:
         # Building a bridge rewires the modules in place, so it gets a copy.
-        return given if is_bridge else _bridge(name, own_copy(given, name))
+        return given if is_bridge else bridged(name, own_copy(given, name))
 
     hooked = HookedModel(origin, model.config, tokenizer, _frame(tokenizer, settings), build)
     return hooked._loaded() if is_bridge else hooked
@@ -201,16 +203,3 @@ def _tokenizer(origin: Origin, given: Any, trust_remote_code: bool = False) -> A
     if not tokenizer.encode("input", add_special_tokens=False):
         raise InterpError(f"{name!r} has no tokenizer files.")
     return tokenizer
-
-
-def _bridge(name: str, model: Any) -> Any:
-    """A bridge without a tokenizer: it would change the one it is given, and add a BOS."""
-    verbosity = logging.get_verbosity()
-    from transformer_lens.model_bridge.sources import build_bridge_from_module
-
-    logging.set_verbosity(verbosity)  # The import silences transformers for the whole program.
-    model.eval().set_attn_implementation("eager")
-    with reading(name):
-        return build_bridge_from_module(
-            model, type(model).__name__, hf_config=model.config, model_name=name
-        )

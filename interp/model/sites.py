@@ -8,7 +8,7 @@ from jaxtyping import Shaped
 from torch import Tensor
 
 from interp.errors import InterpError, unknown
-from interp.settings.sites import hook_name, site_name
+from interp.settings.sites import hook_name, outside_blocks, site_name
 
 # Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
 # on BLOOM, while the projections' own hooks mean the same everywhere.
@@ -65,10 +65,10 @@ class Site:
         shape = tuple(value.shape) if torch.is_tensor(value) else ()
         if len(shape) == 2 and shape[0] == count:
             return 0
-        axes = [
-            axis for axis in (1, 2)[: 1 + (len(shape) == 4)] if shape[axis : axis + 1] == (count,)
-        ]
         # Heads and tokens come in either order, unless a conversion has put the tokens first.
+        # Outside the blocks there are no heads, and four axes are a mask's.
+        places = (1,) if len(shape) < 4 else () if outside_blocks(self.name) else (1, 2)
+        axes = [axis for axis in places if shape[axis : axis + 1] == (count,)]
         if not axes or shape[0] != 1 or (len(axes) > 1 and not self._conversion):
             raise InterpError(
                 f"Cannot find one value per token in {self.name}: for {count} tokens, its shape is "
