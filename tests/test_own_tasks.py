@@ -156,11 +156,11 @@ def test_no_other_option_is_dropped_without_a_word(tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore:The matched design")
-def test_five_skills_reach_every_experiment(model, tmp_path):
+def test_five_skills_reach_every_experiment(model):
     kinds = {"composite", *(f"simple{n}" for n in range(1, 6))}
     options = {"task": LONG, "layers": 0, "score": False, "k": 1, "kc": 1, "queries": 10}
     assert interp.layer_sim(model, **options).tables["pairs"]["kinds"].nunique() == 15
-    looked = interp.attention(model, **options, contexts=1, out=tmp_path / "run")
+    looked = interp.attention(model, **options, contexts=1)
     assert set(looked.tables["summary"]["group"]) == kinds | {"sink", "query"}
     assert len({bar.marker.color for bar in looked.figures()["bars"].data}) == 6
     options |= {"queries": 25, "contexts": 1, "target": "kind", "permutations": 99}
@@ -185,7 +185,7 @@ def test_a_sweep_notices_an_edited_table(model, tmp_path):
     def results():
         options = {"k": 1, "kc": 1, "style": "vanilla", "queries": 2, "cells": tmp_path / "cells"}
         found = interp.sweep(model, task=[folder / SHORT.name, backwards()], **options)
-        assert found.figures() == {} and "backwards" in found._repr_html_()
+        assert found.tables["summary"]["task"][1] == "backwards"
         return found.tables["results"]["answer"].tolist()
 
     before = results()

@@ -38,7 +38,8 @@ def read_prompts(path: Path) -> list[Episode]:
         warnings.warn(f"{path}: ignoring the columns {', '.join(unused)}.", stacklevel=2)
     if alpaca:
         rows = [_as_prompt(row) for row in sorted(rows, key=lambda row: _whole(row, "order"))]
-    episodes, kinds = [], set()
+    episodes = []
+    kinds: set[str] = set()
     for own in _by_context(rows):
         context, queries = own[0].text("context"), []
         for row in own:

@@ -41,7 +41,7 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
         shapes=shapes,
         inputs={name: _words(name, each, folder) for name, each in keys.inputs.items()},
         holds_out_words=keys.hold_out == "words",
-        irrelevant=keys.irrelevant and _operator(keys.irrelevant, 1, folder),
+        irrelevant=_operator(keys.irrelevant, 1, folder) if keys.irrelevant else None,
         template=Template.of(keys.template),
     )
     _check_distinct(task)

@@ -32,7 +32,7 @@ def _task(value: Any) -> str | NamedTask:
 
 def _prompts(value: Any) -> str | tuple[Any, ...] | None:
     if value is None or isinstance(value, str | os.PathLike):
-        return value and os.fspath(value)
+        return None if value is None else os.fspath(value)
     if not (episodes := tuple(value) if isinstance(value, list | tuple) else (value,)):
         raise InterpError("prompts is an empty list.")
     return episodes
