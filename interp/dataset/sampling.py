@@ -52,7 +52,7 @@ def spread_queries(
 
 def example_of(task: Definition, kind: str) -> tuple[str, str]:
     """The input and the answer of the first query of a kind."""
-    sampler = _Sampler(task, EpisodeSettings.of())
+    sampler = Sampler(task, EpisodeSettings.of())
     case = sampler.case(kind, sampler.pools.queries(kind, 1, 0)[0])
     return text_of(case.shown()), case.answers()[0]
 

@@ -125,7 +125,7 @@ class _Study:
                     shorter = without(bench.episode, chosen_spans(block, bench.episode))
                     rows, _ = Bench(setup.model, shorter, setup.layout).decode()
                 else:
-                    rows, _ = bench.decode(block and bench.resolve(block))
+                    rows, _ = bench.decode(bench.resolve(block) if block else None)
                 self._add(condition, context, rows)
             self._benches.clear()
 

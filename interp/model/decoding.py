@@ -81,8 +81,10 @@ class TreeDecoder:
     def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
         def undo() -> None:
             self._start_over()
-            for each in (*replies, *([reader] if reader else [])):
-                each.reset()
+            for reply in replies:
+                reply.reset()
+            if reader:
+                reader.reset()
 
         self._passes.fit(lambda: self._add(tokens, replies, reader), undo)
         self._open.append((tokens, replies))

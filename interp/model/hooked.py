@@ -177,7 +177,7 @@ class HookedModel:
         if limit is not None and tokens.longest > limit:
             raise InterpError(
                 f"A prompt has {tokens.longest} tokens, but {self.name} takes at most {limit}. "
-                "Use fewer examples (k, kc); prompts are never truncated."
+                "Use a shorter context (k, kc); prompts are never truncated."
             )
         return tokens
 

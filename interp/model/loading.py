@@ -133,7 +133,7 @@ def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedMo
     is_bridge = any(each.__name__ == "TransformerBridge" for each in type(given).__mro__)
     is_peft = not is_bridge and hasattr(given, "get_base_model")
     model = given.original_model if is_bridge else given.get_base_model() if is_peft else given
-    if not hasattr(model, "save_pretrained") or not isinstance(model, torch.nn.Module):
+    if not all(hasattr(model, name) for name in ("save_pretrained", "config", "parameters")):
         raise InterpError(
             f"Cannot use a {type(given).__name__} as the model: give a name, a folder, a "
             "transformers model or a TransformerBridge."

@@ -200,7 +200,7 @@ class _Watching:
         self.reader, self.pack = reader, pack
         self.reads_attention, self.reads_output = reader.reads_attention, reader.reads_output
 
-    def __call__(self, _pack: Pack) -> Any:
+    def __call__(self, pack: Pack) -> Any:
         return self.reader(self.pack)
 
     def reset(self) -> None:

@@ -26,7 +26,7 @@ def open_replies(
             if needed > most:
                 raise InterpError(
                     f"A prompt with its answer has {needed} tokens, but the model takes at most "
-                    f"{most}. Use fewer examples (k, kc); prompts are never truncated."
+                    f"{most}. Use a shorter context (k, kc); prompts are never truncated."
                 )
             reply.limit = min(reply.limit, most - prompt + 1)
     return replies
