@@ -20,6 +20,7 @@ def panels(titles: Sequence[str], height: int = 300, **options: object) -> go.Fi
         vertical_spacing=0.33 / rows,
         **options,
     )
+    figure.update_xaxes(title_standoff=4)
     return style.styled(figure, 60 + height * rows).update_layout(legend_y=1 + 0.12 / rows)
 
 

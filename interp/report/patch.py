@@ -82,12 +82,14 @@ def _digest(
         )
         row = {
             "source → target": direction,
-            "layer": f"{best['layer']}: {style.estimate(best, 'recovered')}",
+            "layer: share": f"{best['layer']}: {style.estimate(best, 'recovered')}",
             "source's answer": f"{before} → {after} of {len(said)}",
         }
         if len(heads):
             best = _best(heads[heads["direction"] == direction])
-            row["head"] = f"{best['layer']}.{best['head']}: {style.estimate(best, 'recovered')}"
+            row["head in layer: share"] = (
+                f"{best['head']} in {best['layer']}: {style.estimate(best, 'recovered')}"
+            )
         if len(steered):
             both = steered[steered["direction"] == direction]
             real = both[both["change"] != "random"]
@@ -149,7 +151,7 @@ def _lens(lens: pd.DataFrame, note: str) -> Section:
         figure.update_yaxes(range=[0, 1]).update_yaxes(title_text="share", col=1),
         "Each layer's residual goes through the model's own final norm and unembedding, and the "
         "candidates are compared where their tokens part. Early layers are not trained to be read "
-        f"so, and mostly echo the input. {note}",
+        f"so. {note}",
     )
 
 
