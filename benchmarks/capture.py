@@ -6,8 +6,11 @@ python benchmarks/capture.py --device cuda --model random-mistral-7b
 
 import copy
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import click
+import nnsight
 import torch
 from jaxtyping import Float
 from timing import Route, race
@@ -15,6 +18,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 from transformers import (
     AutoModelForCausalLM,
+    AutoTokenizer,
     DynamicCache,
     MistralConfig,
     PreTrainedTokenizerFast,
@@ -22,7 +26,7 @@ from transformers import (
 
 import interp
 from interp.model.kernels import linear
-from interp.model.loading import pick_device
+from interp.model.loading import pick_device, pick_dtype
 from interp.model.tokens import Tokens, tokenise
 from interp.settings.model import DEFAULT_MODEL
 
@@ -33,7 +37,7 @@ RANDOM_MISTRAL = "random-mistral-7b"
 
 def random_mistral(
     episode: interp.Episode, device: str, dtype: str, layers: int
-) -> interp.HookedModel:
+) -> tuple[Any, Any]:
     """Mistral-7B's shape with random weights, and one token per word. Nothing is downloaded."""
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     words = {word for text in episode.prompts for word, _ in splitter.pre_tokenize_str(text)}
@@ -45,7 +49,7 @@ def random_mistral(
             MistralConfig(num_hidden_layers=layers),  # Its defaults are Mistral-7B's.
             dtype=getattr(torch, default if dtype == "auto" else dtype),
         )
-    return interp.load(model, tokenizer=PreTrainedTokenizerFast(tokenizer_object=core))
+    return model, PreTrainedTokenizerFast(tokenizer_object=core, eos_token=min(words))
 
 
 def _names(model: interp.HookedModel) -> list[str]:
@@ -84,6 +88,27 @@ def copied_cache(model: interp.HookedModel, episode: interp.Episode, batch: int)
     return torch.cat(rows)
 
 
+def traceable(model: Any, tokenizer: Any) -> Any:
+    """nnsight's wrapper, on a copy that shares the weights and keeps transformers' fused attention."""
+    twin = copy.deepcopy(model, {id(each): each for each in model.parameters()})
+    return nnsight.TransformersModel(
+        twin, tokenizer=copy.deepcopy(tokenizer), task="text-generation"
+    )
+
+
+def traced(model: Any, prompts: list[str], batch: int) -> Vectors:
+    """As nnsight's docs advise: batches, one saved list of slices, and a stop after the last read."""
+    rows = []
+    for start in range(0, len(prompts), batch):
+        with model.trace(prompts[start : start + batch]) as tracer:
+            kept = nnsight.save([])
+            for layer in model.model.layers:
+                kept.append(layer.self_attn.o_proj.output[:, -1].clone())
+            tracer.stop()
+        rows.append(torch.stack(kept, dim=1))
+    return torch.cat(rows)
+
+
 def distinct_tokens(tokens: Tokens) -> int:
     """The tokens that any exact method must compute: one per distinct beginning of a prompt."""
     starts = {tuple(ids[: end + 1]) for ids in tokens.suffixes for end in range(len(ids))}
@@ -107,7 +132,9 @@ def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
 @click.option("--device", default="auto")
 @click.option("--dtype", default="auto")
 @click.option("--queries", default=100, help="Composite queries; as many simple ones are added.")
-@click.option("--sample", default=10, help="Prompts that route (a) is timed on, then scaled from.")
+@click.option(
+    "--sample", default=10, help="Prompts that (a) and (d) are timed on, then scaled from."
+)
 @click.option("--batch", default=50, help="Queries per batch in route (b).")
 @click.option("--repeats", default=3)
 @click.option("--random-layers", default=32, help=f"Fewer make {RANDOM_MISTRAL} fit a laptop.")
@@ -124,9 +151,13 @@ def main(
 ) -> None:
     episode = interp.task("opposition+swap").episode(queries=queries)
     if name == RANDOM_MISTRAL:
-        model = random_mistral(episode, device, dtype, random_layers)
+        plain, tokenizer = random_mistral(episode, device, dtype, random_layers)
     else:
-        model = interp.load(name, device=device, dtype=dtype)
+        place, tokenizer = pick_device(device), AutoTokenizer.from_pretrained(name)
+        plain = AutoModelForCausalLM.from_pretrained(
+            name, dtype=pick_dtype(dtype, place), device_map=place
+        )
+    model = interp.load(plain, tokenizer=tokenizer)
     tokens = tokenise(model.tokenizer, episode)
     total = len(episode.queries)
     picked = list(range(0, total, max(1, total // sample)))
@@ -137,6 +168,12 @@ def main(
         "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
         "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
     }
+    if plain.config.model_type in ("llama", "mistral"):
+        wrapped = traceable(plain, tokenizer)
+        for size in (1, 5):
+            route = partial(traced, wrapped, prompts, size)
+            routes[f"(d) nnsight in batches of {size}"] = route, total / len(picked)
+        traced(wrapped, prompts[:1], 1)
     per_prompt(model, prompts[:1])  # Warms up the kernels.
     seconds, results = race(routes, model, repeats)
     print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")

@@ -13,6 +13,8 @@ def test_the_routes_agree(model, episode):
     ours = model.capture(episode)["attn_out"]
     assert tiny.relative_error(ours, capture.per_prompt(model, episode.prompts)) < 1e-4
     assert tiny.relative_error(ours, capture.copied_cache(model, episode, batch=3)) < 1e-4
+    wrapped = capture.traceable(tiny.transformer("llama-gqa"), tiny.tokenizer())
+    assert tiny.relative_error(ours, capture.traced(wrapped, episode.prompts, batch=3)) < 1e-4
 
 
 def test_batched_generate_is_given_the_same_job(model, episode):
