@@ -14,6 +14,7 @@ import click
 import interp
 from interp.cli import terminal
 from interp.cli.flags import flags, given
+from interp.cli.instructions import instructions
 from interp.cli.output import new_folder, show
 from interp.errors import InterpError
 from interp.settings.experiments import (
@@ -125,6 +126,9 @@ def report(folder: Path) -> None:
     for warning in run.warnings:
         terminal.complain("Warning", warning)
     show(run, folder)
+
+
+cli.add_command(instructions)
 
 
 def main(arguments: list[str] | None = None) -> int:
