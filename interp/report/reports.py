@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.report import attention, instructions, layer_sim, probe, sweep
+from interp.report import attention, instructions, instructions_stats, layer_sim, probe, sweep
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
@@ -13,8 +13,8 @@ _REPORTS = {
     "probe": probe.draw,
     "sweep": sweep.draw,
     "sweep-plan": sweep.draw_plan,
-    "instructions-stats": instructions.draw_stats,
-    "instructions-train": instructions.draw_train,
+    "instructions-stats": instructions_stats.draw,
+    "instructions-train": instructions.draw,
 }
 
 

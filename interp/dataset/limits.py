@@ -1,0 +1,9 @@
+"""How much of a user's own material is taken. docs/own-material.md states these."""
+
+FILE_BYTES = 256 * 2**20
+ROWS = 200_000
+"""In a table, in an input's list of words, and queries in a run."""
+PROMPT_CHARACTERS = 1_000_000
+KINDS = 50
+KIND_CHARACTERS = 100
+SKILLS = 6

@@ -1,0 +1,11 @@
+"""Fine-tune on instructions of one order, and test on every other.
+
+An instruction of order n holds n sub-instructions. The names in `__all__` are public and stay
+supported. Except for `make` without a generator, they need the `tune` extra.
+"""
+
+from interp.instructions.making import make
+from interp.instructions.statistics import stats
+from interp.instructions.study import train
+
+__all__ = ["make", "stats", "train"]

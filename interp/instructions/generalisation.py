@@ -1,0 +1,42 @@
+"""How a model of one order does on another, against the model that was trained on that other."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+Draws = Float[np.ndarray, " draw"]
+"""The measured value, then its value in each resample of the test records."""
+
+
+def estimate(name: str, draws: Draws) -> dict[str, float]:
+    """With its 95% percentile interval, which is NaN if any resample has no value."""
+    low, high = np.percentile(draws[1:], [2.5, 97.5]) if len(draws) > 1 else (np.nan, np.nan)
+    return {name: float(draws[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
+
+
+def generalisation(matrix: Mapping[tuple[int, int], Draws]) -> Iterator[dict[str, Any]]:
+    """A row per direction, from scores by training order and test order.
+
+    `percent` is the plain mean of the cells' changes from their column's diagonal. `paper_percent`
+    is the mean of only the drops forward, and of only the gains backward. It has that sign even
+    in noise, so it gets no interval. Against a diagonal of zero there is no percentage, and such a
+    cell is never just left out: `difference` still holds.
+    """
+    for direction, sign in (("forward", -1), ("backward", 1)):
+        cells = [(i, j) for i, j in matrix if np.sign(i - j) == sign and (j, j) in matrix]
+        if not cells:
+            continue
+        own = np.stack([matrix[j, j] for _, j in cells])
+        changes = np.stack([matrix[cell] for cell in cells]) - own
+        percents = 100 * changes / np.where(own > 0, own, np.nan)
+        chosen = percents[np.sign(changes[:, 0].round(12)) == sign, 0]
+        yield {
+            "direction": direction,
+            "cells": len(cells),
+            **estimate("difference", changes.mean(axis=0)),
+            **estimate("percent", percents.mean(axis=0)),
+            "paper_cells": len(chosen),
+            "paper_percent": float(chosen.mean()) if len(chosen) else np.nan,
+        }

@@ -1,0 +1,86 @@
+"""The model that every order starts from, and the models made of it."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import AutoModelForCausalLM
+
+from interp.errors import InterpError
+from interp.model.hub import reading
+from interp.model.identity import folder_digest
+from interp.model.loading import prepare
+from interp.settings.instructions import TrainSettings
+from interp.settings.model import LoadSettings
+
+
+class Base:
+    """Reads the config and the tokenizer at once, and the weights each time that they are used."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        path = Path(settings.model).expanduser()
+        if (path / "adapter_config.json").is_file():
+            raise InterpError(f"{path} is an adapter. Train from a whole model, such as its base.")
+        described = prepare(settings.model, LoadSettings(device="cpu"))
+        self.tokenizer, self.revision = described.tokenizer, described.revision
+        if self.tokenizer.eos_token_id is None:
+            raise InterpError(f"{settings.model!r} has no EOS token to end a response with.")
+        # An adapter names its base, and must find it from any working directory.
+        self.name = os.fspath(path.resolve()) if path.is_dir() else settings.model
+        self.identity = folder_digest(path) if path.is_dir() else f"{self.name}@{self.revision}"
+        config = described._config.get_text_config()
+        self.context = getattr(config, "max_position_embeddings", None) or settings.max_tokens
+        state = PartialState(cpu=settings.device == "cpu" or not torch.accelerator.is_available())
+        self.device, self.processes = state.device, state.num_processes
+        self.leads: bool = state.is_main_process
+        self._settings, self._layers = settings, described.n_layers
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "name": self._settings.model,
+            "revision": self.revision,
+            "dtype": self._settings.dtype,
+            "device": str(self.device),
+            "n_layers": self._layers,
+            "processes": self.processes,
+        }
+
+    def trainable(self) -> Any:
+        if self._settings.method == "full":
+            # Steps of 2e-5 vanish in the rounding of half precision.
+            return self._load(self.name, "float32")
+        rank = self._settings.rank
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # Which peft sets right itself.
+            model = self._load(self.name, self._settings.dtype)
+            return get_peft_model(model, config, revision=self.revision)
+
+    def trained(self, folder: Path | None) -> Any:
+        """A saved model as its users will load it, or without a folder the untuned one."""
+        whole = folder is not None and self._settings.method == "full"
+        model = self._load(os.fspath(folder) if folder and whole else self.name, "float32")
+        if folder and not whole:
+            with reading(os.fspath(folder)):
+                model = PeftModel.from_pretrained(model, folder, torch_device="cpu")
+            model = model.merge_and_unload()
+        return model.to(self.device, getattr(torch, self._settings.dtype)).eval()
+
+    def _load(self, name: str, dtype: str) -> Any:
+        with reading(name):
+            model, report = AutoModelForCausalLM.from_pretrained(
+                name,
+                revision=self.revision if name == self.name else None,
+                dtype=getattr(torch, dtype),
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise InterpError(f"The checkpoint of {name!r} lacks weights, such as {missing[0]}.")
+        return model

@@ -1,0 +1,61 @@
+"""The folder beside a job's result, where its finished pieces wait for a rerun."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from interp.errors import InterpError
+from interp.runs.atomic import replacing
+
+_STAMP, _LOCK = "work.json", ".lock"
+
+
+def work_folder(out: Path) -> Path:
+    return out.resolve().with_name(f"{out.resolve().name}-work")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def claimed(folder: Path, stamp: dict[str, Any]) -> Iterator[None]:
+    """Hold the folder for one job. Work that was done under another `stamp` is refused."""
+    try:
+        held = {path.name for path in folder.glob("[!.]*")}
+        if held and _STAMP not in held:
+            raise InterpError(f"{folder} is needed for work in progress, but holds other files.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InterpError(f"Another job is working in {folder}.") from None
+    except OSError as error:
+        raise InterpError(f"Cannot work in {folder}: {error.strerror}.") from error
+    try:
+        # A job that failed before it finished anything leaves nothing to protect.
+        if any(path.is_file() and path != folder / _STAMP for path in folder.rglob("[!.]*")):
+            _compare(folder, stamp)
+        else:
+            with replacing(folder / _STAMP) as draft:
+                draft.write_text(json.dumps(stamp, indent=2) + "\n", "utf-8")
+        yield
+    finally:
+        lock.release()
+
+
+def _compare(folder: Path, stamp: dict[str, Any]) -> None:
+    try:
+        old = dict(json.loads((folder / _STAMP).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        old = {}
+    if changes := [f"{n} was {old.get(n)}, now {v}" for n, v in stamp.items() if old.get(n) != v]:
+        raise InterpError(
+            f"{folder} holds work with other settings ({'; '.join(changes)}). "
+            "Go back to those, choose another out, or delete that folder."
+        )

@@ -1,0 +1,92 @@
+"""The report of `instructions stats`."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from interp.report import style
+from interp.report.parts import Report, Section
+from interp.runs.data import RunData
+
+_BARS = {
+    "without_input": "share without input",
+    "instruction_length": "words per instruction",
+    "input_length": "words per input",
+    "output_length": "words per output",
+}
+_COMPARED = {"nearest_instruction": "instruction alone", "nearest_prompt": "with its input"}
+_TONES = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.SKY, style.RED)
+_BINS = 20
+
+
+def tone(order: int) -> str:
+    """An order has the same colour in every figure."""
+    return _TONES[(order - 1) % len(_TONES)]
+
+
+def draw(run: RunData) -> Report:
+    summary, neighbours = run.tables["summary"], run.tables["neighbours"]
+    first, last = summary.iloc[0], summary.iloc[-1]
+    twins = (neighbours["nearest_instruction"] == 1).mean()
+    findings = [f"{twins:.0%} of the compared instructions occur again, word for word."]
+    if len(summary) > 1:
+        findings.append(
+            f"From order {first['order']:.0f} to {last['order']:.0f}, instructions go from "
+            f"{first['instruction_length']:.1f} to {last['instruction_length']:.1f} words and "
+            f"outputs from {first['output_length']:.1f} to {last['output_length']:.1f}. "
+            "Where length follows order, an effect of one may be an effect of the other."
+        )
+    sections = [
+        Section(
+            "lengths",
+            "Inputs and lengths",
+            _bars(summary),
+            "Means over all records. The length of inputs counts only records that have one.",
+        ),
+        Section(
+            "neighbours",
+            "How near is the nearest other instruction?",
+            _histograms(neighbours),
+            "Each record's highest ROUGE-L with another of its order, in a random sample of at "
+            f"most {run.settings['neighbours']} per order. Further left is more varied.",
+        ),
+        Section("summary", "By order", summary, "The last two columns are means of the above."),
+    ]
+    return Report("What are the instructions like?", findings, summary, sections)
+
+
+def _bars(summary: pd.DataFrame) -> go.Figure:
+    figure = make_subplots(cols=len(_BARS), subplot_titles=list(_BARS.values()))
+    for column, name in enumerate(_BARS, 1):
+        figure.add_bar(
+            x=summary["order"].tolist(),
+            y=summary[name].tolist(),
+            marker_color=[tone(order) for order in summary["order"]],
+            hovertemplate="order %{x}: %{y:.2f}<extra></extra>",
+            showlegend=False,
+            row=1,
+            col=column,
+        )
+    figure.update_xaxes(title_text="order", dtick=1).update_yaxes(range=[0, 1], col=1)
+    return style.styled(figure, 300)
+
+
+def _histograms(neighbours: pd.DataFrame) -> go.Figure:
+    figure = make_subplots(cols=2, subplot_titles=list(_COMPARED.values()), shared_yaxes=True)
+    edges = np.arange(_BINS + 1) / _BINS
+    for column, name in enumerate(_COMPARED, 1):
+        for order, rows in neighbours.dropna().groupby("order"):
+            figure.add_bar(
+                x=(edges[1:] - 0.5 / _BINS).tolist(),
+                y=(np.histogram(rows[name], edges)[0] / len(rows)).tolist(),
+                name=f"order {order}",
+                legendgroup=str(order),
+                marker_color=tone(order),
+                hovertemplate="%{y:.1%}",
+                showlegend=column == 1,
+                row=1,
+                col=column,
+            )
+    figure.update_xaxes(title_text="ROUGE-L with the nearest neighbour", range=[0, 1])
+    return style.styled(figure.update_yaxes(title_text="share of records", col=1), 380)
