@@ -16,6 +16,7 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from interp.errors import InterpError
 from interp.instructions.encoding import IGNORED, Encoded, collate, schedule
+from interp.instructions.frozen import fast_frozen_layers
 from interp.instructions.weights import Base
 from interp.progress import announce, progress
 from interp.runs.atomic import replacing
@@ -43,7 +44,7 @@ def tune(base: Base, records: Sequence[Encoded], settings: TrainSettings, folder
     last = _last_checkpoint(checkpoints)
     if last and arguments.should_save:
         announce(f"Resuming {folder.name} from {last.name}.")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), fast_frozen_layers(trainer.model):
         # peft asks the hub whether the vocabulary grew, and warns when it cannot. It never does.
         warnings.filterwarnings("ignore", "(Could not find a config|Unable to fetch remote) file")
         trainer.train(resume_from_checkpoint=last and str(last))

@@ -70,7 +70,9 @@ class Base:
             with reading(os.fspath(folder)):
                 model = PeftModel.from_pretrained(model, folder, torch_device="cpu")
             model = model.merge_and_unload()
-        return model.to(self.device, getattr(torch, self._settings.dtype)).eval()
+        return (
+            model.to(self.device, getattr(torch, self._settings.dtype)).eval().requires_grad_(False)
+        )
 
     def _load(self, name: str, dtype: str) -> Any:
         with reading(name):

@@ -21,12 +21,12 @@ _PAPER = {
     "full": {"learning_rate": 2e-5, "epochs": 2},
 }
 _SMALL = {
-    "train_records": 400,
-    "test_records": 40,
+    "train_records": 2000,
+    "test_records": 150,
     "learning_rate": 1e-3,
     "epochs": 1,
-    "batch_size": 4,
-    "save_steps": 20,
+    "batch_size": 8,
+    "save_steps": 25,
 }
 _FOR_GENERATOR = ("generator_model", "api_key_env", "requests", "concurrency", "corpus", "seeds")
 _FOR_GENERATOR += ("candidates", "temperature", "max_tokens", "similarity", "extra_body")
