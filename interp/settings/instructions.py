@@ -1,5 +1,6 @@
 """The options of the instruction-order study."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -73,6 +74,15 @@ class MakeSettings(Settings):
     )
     extra_body: str | None = Field(None, description="A JSON object to add to every request.")
 
+    def body(self) -> dict[str, Any]:
+        try:
+            body = json.loads(self.extra_body or "{}")
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            raise InterpError('extra_body should be a JSON object, such as {"top_p": 0.9}.')
+        return body
+
     def recorded(self) -> dict[str, Any]:
         """What decided the records. Not the address or the extra body, which may hold a key."""
         names = {"train_records", "test_records", "seed"}
@@ -99,6 +109,7 @@ class MakeSettings(Settings):
             )
         if not self.generator_model:
             raise InterpError("Name the model to ask at the generator, with generator_model.")
+        self.body()
         if self.corpus is None and "candidates" in self.model_fields_set:
             raise InterpError("candidates only applies together with a corpus.")
         return self

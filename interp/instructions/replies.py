@@ -1,0 +1,37 @@
+"""A generator's replies, each kept on disk as it arrives, so that a kill loses none."""
+
+import json
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+from interp.errors import InterpError
+
+
+class Reply(NamedTuple):
+    text: str
+    whole: bool
+    """False if it was cut off, refused or unreadable."""
+
+
+class Replies:
+    """One file that only grows: a file per reply would be tens of thousands."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self.known: dict[str, Reply] = {}
+        for line in path.read_bytes().splitlines() if path.exists() else []:
+            try:
+                key, text, whole = json.loads(line)
+                self.known[key] = Reply(text, whole)
+            except (ValueError, TypeError):
+                continue  # Torn by a kill, and so asked again.
+
+    def keep(self, key: str, reply: Reply) -> None:
+        try:
+            with self._lock, self._path.open("a", encoding="utf-8") as file:
+                # The break comes first, to close a torn line.
+                file.write("\n" + json.dumps([key, *reply]))
+        except OSError as error:
+            raise InterpError(f"Cannot write {self._path}: {error.strerror}.") from error
+        self.known[key] = reply
