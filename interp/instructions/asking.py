@@ -26,7 +26,8 @@ def _label(names: str) -> re.Pattern[str]:
     return re.compile(rf"^[ \t#*>\d.)-]*(?:{names})[ \d*]*:\**", re.IGNORECASE | re.MULTILINE)
 
 
-_INSTRUCTION, _INPUT, _OUTPUT = map(_label, ["instruction", "input", "output|answer|response"])
+_INSTRUCTION, _INPUT = _label("instruction"), _label("input")
+_UNASKED = _label("output|answer|response|instructions of order")
 
 
 class Task(NamedTuple):
@@ -69,7 +70,7 @@ def read_tasks(text: str, whole: bool) -> Iterator[Task]:
         last = number == len(blocks) and not closed
         if last and not whole:
             return
-        instruction, *rest = _INPUT.split(_OUTPUT.split(body)[0], maxsplit=1)
+        instruction, *rest = _INPUT.split(_UNASKED.split(body)[0], maxsplit=1)
         parts = [instruction.strip(), "".join(rest).strip()]
         if last and "\n\n" in parts[len(rest)]:
             return  # More of the task, or a closing remark: nothing tells which.

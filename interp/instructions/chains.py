@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from itertools import permutations
 
-from interp.dataset.skills import SKILLS, PhraseSkill, WordSkill, Words
+from interp.dataset.skills import SKILLS, PhraseSkill, Words, WordSkill
 
 Chain = tuple[str, ...]
 Shape = tuple[str, ...]

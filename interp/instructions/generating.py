@@ -4,6 +4,7 @@ Given the replies, it is deterministic. So it resumes by starting again on the r
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
@@ -55,6 +56,12 @@ def generated_records(settings: MakeSettings) -> list[dict[str, Any]]:
                 f"{error} Orders 1 to 4 have {counts} records of {procedure.wanted} each, and "
                 f"{folder} keeps every reply. Run the same command again to go on."
             ) from None
+    if any(procedure.unanswered.values()):
+        warnings.warn(
+            f"In orders 1 to 4, {', '.join(map(str, procedure.unanswered.values()))} instructions "
+            "were replaced because their answers were empty or cut off, which favours short ones.",
+            stacklevel=3,
+        )
     return list(procedure.records())
 
 
@@ -86,6 +93,7 @@ class _Procedure:
             task.instruction.lower() for tasks in seeds.values() for task in tasks
         )
         self._last_gain = 0
+        self.unanswered = dict.fromkeys(ORDERS, 0)
         self.wanted = settings.train_records + settings.test_records
         self.answered: dict[int, list[tuple[Task, str]]] = {order: [] for order in ORDERS}
 
@@ -154,6 +162,7 @@ class _Procedure:
         replies = self._endpoint.ask("answer", [task.text for task in tasks])
         good = [(t, r.text) for t, r in zip(tasks, replies, strict=True) if r.text and r.whole]
         self.answered[order] += good
+        self.unanswered[order] += len(tasks) - len(good)
         self._pools[order] += [task for task, _ in good]
         self._note(bool(good))
         return len(good)

@@ -22,6 +22,7 @@ class Base:
     """Reads the config and the tokenizer at once, and the weights each time that they are used."""
 
     def __init__(self, settings: TrainSettings) -> None:
+        _check_launcher(settings.dtype)
         path = Path(settings.model).expanduser()
         if (path / "adapter_config.json").is_file():
             raise InterpError(f"{path} is an adapter. Train from a whole model, such as its base.")
@@ -86,3 +87,16 @@ class Base:
         if missing := sorted(report["missing_keys"]):
             raise InterpError(f"The checkpoint of {name!r} lacks weights, such as {missing[0]}.")
         return model
+
+
+def _check_launcher(dtype: str) -> None:
+    """`accelerate launch` hands its configuration to the Trainer through the environment."""
+    for name in ("FSDP", "DEEPSPEED"):
+        if os.environ.get(f"ACCELERATE_USE_{name}", "").lower() in ("1", "true"):
+            raise InterpError(f"Each process must hold the whole model: launch without {name}.")
+    precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+    if precision != "no" and (precision, dtype) != ("bf16", "bfloat16"):
+        raise InterpError(
+            f"accelerate would train in {precision}, but the run would record {dtype}. "
+            "Launch with --mixed_precision no, and choose with dtype."
+        )

@@ -96,7 +96,7 @@ def _other_sections(run: RunData, score: str) -> Iterator[Section]:
         for held_out, rows in table.groupby("held_out"):
             yield Section(
                 "held-out-chains" if held_out else "trained-chains",
-                f"{_NAMES[score]} on chains that are {'held out of' if held_out else 'open to'} training",
+                f"{_NAMES[score]} on {'held-out' if held_out else 'the other'} chains",
                 _matrix(rows, score, ".2f", 1),
                 "No training set has these chains, or another of their order that does the same."
                 if held_out
