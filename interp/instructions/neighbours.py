@@ -1,42 +1,61 @@
 """The nearest of many texts by ROUGE-L, without aligning a text with each of them."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
-from interp.instructions.metrics import rouge_l, words
+from interp.instructions.metrics import words
 
 
 class Neighbours:
     """Two texts' common subsequence is at most the words that they share, which an index counts."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
-        self._texts: list[str] = []
-        self._lengths: list[int] = []
-        self._holders: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        self._texts: list[tuple[str, ...]] = []
+        # Arrays grow like lists, and NumPy reads them without a copy.
+        self._lengths = array("q")
+        self._holders: dict[tuple[str, int], array[int]] = defaultdict(lambda: array("q"))
         for text in texts:
             self.add(text)
 
     def add(self, text: str) -> None:
         for occurrence in _occurrences(text):
             self._holders[occurrence].append(len(self._texts))
-        self._texts.append(text)
+        self._texts.append(words(text))
         self._lengths.append(len(words(text)))
 
     def nearest(self, text: str, without: int | None = None, least: float = 0.0) -> float:
         """The highest ROUGE-L with any text but the one at `without`. Exact from `least` up."""
         shared = np.zeros(len(self._texts))
         for occurrence in _occurrences(text):
-            shared[self._holders.get(occurrence, [])] += 1
-        bounds = 2 * shared / np.maximum(np.array(self._lengths) + len(words(text)), 1)
-        best = 0.0
-        for index in np.argsort(-bounds):
-            if bounds[index] <= max(best, least - 1e-9):
+            shared[np.asarray(self._holders[occurrence])] += 1
+        bounds = 2 * shared / np.maximum(np.asarray(self._lengths) + len(words(text)), 1)
+        best, own = 0.0, words(text)
+        places: Counter[str] = Counter()
+        for place, word in enumerate(own):
+            places[word] |= 1 << place
+        near = np.flatnonzero(bounds >= least)
+        for index in near[np.argsort(-bounds[near])]:
+            if bounds[index] <= best:
                 break
             if index != without:
-                best = max(best, rouge_l(text, self._texts[index]))
-        return round(best, 12)  # So that 7 words of 10 reach a threshold of 0.7.
+                other = self._texts[index]
+                best = max(best, 2 * _common(places, len(own), other) / (len(own) + len(other)))
+        return best
+
+
+def _common(places: dict[str, int], length: int, other: tuple[str, ...]) -> int:
+    """The length of the longest common subsequence, with a row of the usual table as one integer.
+
+    rouge_score fills that table cell by cell, which is too slow for a search.
+    """
+    row = ones = (1 << length) - 1
+    for word in other:
+        matches = row & places.get(word, 0)
+        row = (row + matches) | (row - matches)
+    return length - (row & ones).bit_count()
 
 
 def _occurrences(text: str) -> list[tuple[str, int]]:

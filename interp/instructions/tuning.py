@@ -30,12 +30,13 @@ _WARM_UP = 0.03
 def tune(base: Base, records: Sequence[Encoded], settings: TrainSettings, folder: Path) -> None:
     """Save the trained model as `folder`, whole or not at all, with each step's loss."""
     checkpoints = folder.with_name(f"{folder.name}-checkpoints")
-    arguments = _arguments(settings, checkpoints, base.processes)
+    rows = schedule(records, settings.epochs, settings.batch_size, settings.seed)
+    arguments = _arguments(settings, checkpoints, base.processes, len(rows))
     set_seed(settings.seed)
     trainer = Trainer(
         model=base.trainable(),
         args=arguments,
-        train_dataset=schedule(records, settings.epochs, settings.batch_size, settings.seed),
+        train_dataset=rows,
         data_collator=partial(collate, pad=base.tokenizer.eos_token_id),
         compute_loss_func=response_loss,
         callbacks=[_Watch(folder.name)],
@@ -72,13 +73,16 @@ def response_loss(
     return total / num_items_in_batch
 
 
-def _arguments(settings: TrainSettings, checkpoints: Path, processes: int) -> TrainingArguments:
+def _arguments(
+    settings: TrainSettings, checkpoints: Path, processes: int, rows: int
+) -> TrainingArguments:
     on_cpu = settings.device == "cpu" or not torch.accelerator.is_available()
     arguments = TrainingArguments(
         output_dir=str(checkpoints),
         optim="adamw_torch",
         learning_rate=settings.learning_rate,
-        warmup_steps=_WARM_UP,
+        # A warm-up's first step has a rate of zero, which a run of a few steps cannot spare.
+        warmup_steps=_WARM_UP if _WARM_UP * rows >= settings.batch_size else 0,
         num_train_epochs=1,  # The schedule holds them all.
         train_sampling_strategy="sequential",
         per_device_train_batch_size=settings.batch_size // (processes * settings.accumulate),
