@@ -1,7 +1,9 @@
 """What the command prints. Text is never read as markup, and cannot hold control characters."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
@@ -9,7 +11,10 @@ _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def _harmless(text: str) -> str:
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    plain = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    # A pipe on Windows cannot take every script.
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return plain.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str) -> None:
@@ -29,7 +34,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool =
 
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for column in columns:
-        grid.add_column(Text(column), justify="right" if numbers else "left", overflow="fold")
+        justify: Any = "right" if numbers else "left"
+        grid.add_column(Text(_harmless(column)), justify=justify, overflow="fold")
     for row in rows:
         grid.add_row(*(Text(_harmless(value)) for value in row))
     console = Console()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from interp.dataset import chance
-from interp.dataset.cases import Case
+from interp.dataset.cases import Case, text_of
 from interp.dataset.definition import COMPOSITE, Definition
 from interp.dataset.episode import Episode
 from interp.dataset.expressions import Operator, bind, slots_in, step_order
@@ -50,6 +50,13 @@ def spread_queries(
         yield sampler.episode(context, cases)
 
 
+def example_of(task: Definition, kind: str) -> tuple[str, str]:
+    """The input and the answer of the first query of a kind."""
+    sampler = _Sampler(task, EpisodeSettings.of())
+    case = sampler.case(kind, sampler.pools.queries(kind, 1, 0)[0])
+    return text_of(case.shown()), case.answers()[0]
+
+
 def example_counts(task: Definition, settings: EpisodeSettings) -> dict[str, int]:
     own = {"simple1": settings.k1, "simple2": settings.k2, COMPOSITE: settings.kc}
     return {kind: settings.k if (n := own.get(kind)) is None else n for kind in task.shapes}
@@ -65,7 +72,8 @@ def write(
         place = _COMPOSITE_PLACE[settings.example_order]
         blocks.insert(len(blocks) if place is None else place, COMPOSITE)
         examples.sort(key=lambda case: blocks.index(case.kind))
-    return Writer(settings.style, step_order(task.shapes[COMPOSITE])).episode(examples, queries)
+    writer = Writer(settings.style, step_order(task.shapes[COMPOSITE]), task.template)
+    return writer.episode(examples, queries)
 
 
 class _Sampler:

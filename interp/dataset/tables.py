@@ -14,12 +14,12 @@ from typing import Any
 
 from interp.dataset import limits
 from interp.dataset.encodings import at_line, read_text
+from interp.dataset.labels import real_text
 from interp.errors import InterpError
 
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 30
 _BLANK = re.compile(r"[\s\ufeff]*")
-_SURROGATE_OR_NUL = re.compile("[\0\ud800-\udfff]")
 
 Layouts = Sequence[Sequence[str]]
 """The columns that a table must have, for each form that it may take."""
@@ -40,9 +40,10 @@ class Row:
         if isinstance(value, list | dict):
             raise self.error(f"{column} should be text, not a JSON list or object.")
         text = json.dumps(value) if isinstance(value, bool) else value or ""
-        if odd := _SURROGATE_OR_NUL.search(text):
-            raise self.error(f"{column} holds {odd[0]!r}, which is not a character of text.")
-        return text
+        try:
+            return real_text(text, column)
+        except InterpError as error:
+            raise self.error(error) from None
 
     def filled(self, column: str) -> str:
         if not (text := self.text(column)).strip():
@@ -160,10 +161,7 @@ def _delimited_rows(path: Path, text: str, layouts: Layouts) -> Iterator[Row]:
     except ValueError as error:
         raise at_line(path, above + 1, f"the column {error}.") from None
     body = text[sum(map(len, lines[: above + 1])) + above + 1 :]
-    # After a header like `a, b, c`, the space belongs to the delimiter if every row has it too.
-    bare = rf"{re.escape(delimiter)}(?! |$)"
-    spaced = len(names) > 1 and not re.search(bare, lines[above])
-    spaced = spaced and not re.search(bare, re.sub(r'"[^"]*"', "x", body), re.MULTILINE)
+    spaced = len(names) > 1 and _spaced(path, lines[above], body, delimiter)
     source = io.StringIO(body, newline="\n")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = above + 2
@@ -180,6 +178,20 @@ def _delimited_rows(path: Path, text: str, layouts: Layouts) -> Iterator[Row]:
     except csv.Error as error:
         cause = f'a quote is not closed, or not doubled ("") inside its cell: {error}.'
         raise at_line(path, line, cause) from None
+
+
+def _spaced(path: Path, header: str, body: str, delimiter: str) -> bool:
+    """After a header like `a, b, c`, a space belongs to the delimiter and not to the cell."""
+    bare = re.compile(rf"{re.escape(delimiter)}(?! |$)", re.MULTILINE)
+    if bare.search(header):
+        return False
+    unquoted = re.sub(r'"[^"]*"', "x", body)
+    if bare.search(unquoted) and f"{delimiter} " in unquoted:
+        message = (
+            f"spaces after {delimiter!r} are skipped, as in the header. Quote a cell to keep them."
+        )
+        warnings.warn(f"{path}: {message}", stacklevel=2)
+    return True
 
 
 def _header(path: Path, lines: list[str], layouts: Layouts) -> tuple[int, str, list[str]]:
