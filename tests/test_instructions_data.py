@@ -115,12 +115,16 @@ def test_the_seed_alone_decides_and_nothing_is_lost(made, tmp_path):
 def test_a_plain_alpaca_file_gets_an_order_and_a_split_with_warnings(tmp_path):
     rows = [{"instruction": f"Say {n % 14}.", "input": " ", "output": n} for n in range(28)]
     (tmp_path / "alpaca.json").write_text(json.dumps([*rows, {"instruction": "?", "output": ""}]))
-    (tmp_path / "order_3.csv").write_text('Instruction;Output;Split\nCount.;"007";TEST\n')
+    (tmp_path / "order_3.csv").write_text(
+        'Instruction;Output;Split\nCount\xa0on.;"007";TEST\n', "utf-8"
+    )
     with pytest.warns(UserWarning):
         data = load_records([tmp_path / "alpaca.json", tmp_path / "order_3.csv"])
         hold_out(data, seed=0)
     told = " ".join(data.warnings)
-    assert all(part in told for part in ("as order 1", "as order 3", "Left out 1", "4 of them"))
+    assert all(
+        part in told for part in ("as order 1", "as order 3", "Left out 1", "4 of them", "no-break")
+    )
     test = data.split("test")
     assert [(r.order, r.input) for r in test] == [(1, "")] * 4 + [(3, "")]
     assert test[-1].output == "007"

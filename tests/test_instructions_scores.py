@@ -80,6 +80,7 @@ def test_intervals_are_as_wide_as_theory_says_and_differences_are_paired():
     found = tables(outputs | {(1, 2): right(100), (2, 2): right(200)}, ["a b c d"] * 400)
     untuned, own = found["summary"].iloc[0], found["summary"].iloc[1]
     assert untuned["exact_match_high"] == pytest.approx(3.8415 / 403.8415, rel=1e-3)
+    assert np.isnan(untuned["rouge_l_high"])
     assert own["rouge_l_high"] - own["rouge_l_low"] == pytest.approx(3.92 * 0.025, rel=0.1)
     forward, backward = (row for _, row in found["generalisation"].head(2).iterrows())
     assert (forward["percent"], backward["percent"]) == pytest.approx((-50, 10))

@@ -11,8 +11,10 @@ Draws = Float[np.ndarray, " draw"]
 
 
 def estimate(name: str, draws: Draws) -> dict[str, float]:
-    """With its 95% percentile interval, which is NaN if any resample has no value."""
-    low, high = np.percentile(draws[1:], [2.5, 97.5]) if len(draws) > 1 else (np.nan, np.nan)
+    """With its 95% percentile interval, unless a resample has no value or they all agree."""
+    low, high = np.percentile(draws, [2.5, 97.5])
+    if np.isclose(low, high):  # Records that all score alike show no spread, not a certain value.
+        low = high = np.nan
     return {name: float(draws[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
 
 

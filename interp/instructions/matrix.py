@@ -57,8 +57,7 @@ def _draws(rows: pd.DataFrame, seed: int) -> dict[str, Draws]:
     """Every model gets the same resamples of a test set, so that their differences are paired."""
     count = len(rows)
     random = np.random.default_rng([seed, rows["test_order"].iloc[0]])
-    # One record resamples only to itself, which is no interval.
-    resamples = random.multinomial(count, np.full(count, 1 / count), _RESAMPLES * (count > 1))
+    resamples = random.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     weights = np.vstack([np.ones(count), resamples])
     counts = np.array(list(map(bleu_counts, rows["output"], rows["reference"])), dtype=float)
     means = {

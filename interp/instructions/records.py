@@ -15,7 +15,7 @@ COLUMNS = ("instruction", "input", "output", "order", "split", "chain", "held_ou
 
 _TEST_SHARE = 1 / 7  # The paper's.
 _FLAGS = {"": False, "false": False, "0": False, "no": False, "true": True, "1": True, "yes": True}
-_ORDER = re.compile(r"(?:order[\s_-]*)?0*([1-9][0-9]?)(?:[.,]0*)?", re.IGNORECASE)
+_ORDER = re.compile(r"(?:order[\s_-]*)?0*([1-9][0-9]?)(?:[.,]0*)?(?:e\+?0+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,10 @@ def _read(file: Path, data: DataSet) -> list[Record]:
         raise rows[0].error("output is empty, here and in every other row.")
     if empty := len(rows) - len(answered):
         data.warn(f"Left out {empty} records of {file.name} whose output is empty.")
-    return [_record(row, order, split) for row in answered]
+    records = [_record(row, order, split) for row in answered]
+    if odd := sum("\xa0" in record.instruction + record.input for record in records):
+        data.warn(f"{odd} prompts of {file.name} hold no-break spaces, which change their tokens.")
+    return records
 
 
 def _record(row: Row, order: int | None, split: str) -> Record:

@@ -65,7 +65,7 @@ def _findings(run: RunData, score: str) -> Iterator[str]:
         )
         yield f"{_NAMES[score]} of each model on its own order: {values}."
     for _, row in () if changes is None else changes[changes["metric"] == score].iterrows():
-        unclear = row["difference_low"] <= 0 <= row["difference_high"]
+        unclear = row["difference"] == 0 or row["difference_low"] <= 0 <= row["difference_high"]
         percent = f"That is {style.estimate(row, 'percent', '+.1f')} percent."
         if pd.isna(row["percent"]):
             percent = "There is no percentage, because a model scores 0 on its own order."
@@ -98,7 +98,8 @@ def _other_sections(run: RunData, score: str) -> Iterator[Section]:
                 "held-out-chains" if held_out else "trained-chains",
                 f"{_NAMES[score]} on {'held-out' if held_out else 'the other'} chains",
                 _matrix(rows, score, ".2f", 1),
-                "No training set has these chains, or another of their order that does the same."
+                "No training set has these chains, or another of their order that does the same. "
+                "Longer chains may contain them, which favours backward generalisation."
                 if held_out
                 else "The training set of each order draws from these chains, with other words.",
             )
