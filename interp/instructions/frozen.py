@@ -20,7 +20,7 @@ class _Frozen(torch.autograd.Function):
         return linear(x.contiguous(), layer.weight, layer.bias)
 
     @staticmethod
-    def backward(  # type: ignore[override]
+    def backward(
         ctx: Any, gradient: Float[Tensor, "*row output"]
     ) -> tuple[Float[Tensor, "*row input"], None, None]:
         # The kernel is only fast on dense weights, so training holds a second copy of them.

@@ -26,7 +26,7 @@ class Base:
         path = Path(settings.model).expanduser()
         if (path / "adapter_config.json").is_file():
             raise InterpError(f"{path} is an adapter. Train from a whole model, such as its base.")
-        described = prepare(settings.model, LoadSettings(device="cpu"))
+        described = prepare(settings.model, LoadSettings.of(device="cpu"))
         self.tokenizer, self.revision = described.tokenizer, described.revision
         if self.tokenizer.eos_token_id is None:
             raise InterpError(f"{settings.model!r} has no EOS token to end a response with.")

@@ -29,8 +29,10 @@ _SMALL = {
     "batch_size": 8,
     "save_steps": 25,
 }
-_FOR_GENERATOR = ("generator_model", "api_key_env", "requests", "concurrency", "corpus", "seeds")
-_FOR_GENERATOR += ("candidates", "temperature", "max_tokens", "similarity", "extra_body")
+_FOR_GENERATOR = (
+    *("generator_model", "api_key_env", "requests", "concurrency", "corpus", "seeds"),
+    *("candidates", "temperature", "max_tokens", "similarity", "extra_body"),
+)
 
 
 def _listed(value: Any) -> Any:
