@@ -24,7 +24,7 @@ def stats(**options: Any) -> Result:
     versions = require("rouge_score", "sacrebleu")
     if settings.out:
         check_destination(settings.out, settings.overwrite)
-    data = load_records(settings.data)
+    data = load_records(settings.data or ())
     orders = sorted({record.order for record in data.records})
     by_order = {order: [r for r in data.records if r.order == order] for order in orders}
     samples = [

@@ -28,7 +28,7 @@ def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         raise InterpError("Give out, the run folder: the trained models are saved beside it.")
     versions = require("peft", "rouge_score", "sacrebleu")
     check_destination(settings.out, settings.overwrite)
-    data = load_records(settings.data)
+    data = load_records(settings.data or ())
     hold_out(data, settings.seed)
 
     from interp.instructions.job import Job

@@ -118,8 +118,8 @@ class MakeSettings(Settings):
 
 
 class DataChoice(Settings):
-    data: Annotated[tuple[Folder, ...], BeforeValidator(_listed)] = Field(
-        (), description="A folder from `make`, or Alpaca-style files; several as a list (a,b)."
+    data: Annotated[tuple[Folder, ...], BeforeValidator(_listed)] | None = Field(
+        None, description="A folder from `make`, or Alpaca-style files; several as a list (a,b)."
     )
     seed: int = Field(0, ge=0, lt=2**32, description="Decides every random choice.")
 
