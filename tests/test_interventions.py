@@ -10,7 +10,7 @@ import torch
 
 import interp
 from interp import Block, Patch, Steer
-from interp.model import passes
+from interp.model import memory
 from interp.model.bench import Bench
 from interp.model.replay import Ask
 
@@ -72,7 +72,7 @@ def test_all_together_on_every_architecture(name, layout, short):
 @pytest.mark.parametrize("layout", ["tree", "plain"])
 @pytest.mark.parametrize("source", ["query", "answer", "both"])
 def test_outputs_and_activations_under_a_block_and_a_patch(source, layout, short, monkeypatch):
-    monkeypatch.setattr(passes, "CPU_CHUNK", 32)
+    monkeypatch.setattr(memory, "CPU_CHUNK", 32)
     model, hooked = tiny.pair("qwen2-window", sliding_window=40)
     values = torch.randn(4, 32, generator=torch.Generator().manual_seed(0))
     given = [
@@ -130,7 +130,7 @@ def test_sinks_are_spared_unless_asked_for(model, short, monkeypatch):
 def test_empty_interventions_change_nothing(model, short):
     before = model.score(short)
     own = model.capture(short, "z")["z"][:, 1]
-    for nothing in ([], Block([]), Steer("z", 0, torch.ones(32), 0), Patch("z", 1, own)):
+    for nothing in ([], Block([]), Steer("z", 0, torch.ones(32), 0.0), Patch("z", 1, own)):
         pd.testing.assert_frame_equal(model.score(short, interventions=nothing), before, atol=1e-4)
 
 
@@ -198,7 +198,7 @@ def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
         (Steer("attn_out", 3, torch.ones(32)), "Layer 3 is out of range"),
         (Steer("attn_out", 0, torch.full([32], torch.nan)), "NaN"),
         (Steer("attn_out", 0, "up"), "array of numbers"),
-        ("simple", "An intervention is"),
+        (iter(["simple"]), "An intervention is"),
     ],
 )
 def test_bad_interventions(model, short, intervention, message):

@@ -17,6 +17,8 @@ from interp.cli.flags import flags, given
 from interp.cli.instructions import instructions
 from interp.cli.output import new_folder, show
 from interp.errors import InterpError
+from interp.settings.causal import CausalSettings, KnockoutSettings, PatchSettings
+from interp.settings.check import CheckSettings
 from interp.settings.experiments import (
     AttentionSettings,
     InsideSettings,
@@ -26,7 +28,7 @@ from interp.settings.experiments import (
 from interp.settings.prompts import PromptSettings
 from interp.settings.sweep import SweepSettings
 
-_SOME_CELLS_FAILED = 3
+_SOME_CELLS_FAILED = _LAYOUTS_DIFFER = 3
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -80,7 +82,9 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     terminal.say(f"Wrote {len(records)} prompts to {out}")
 
 
-def _add_experiment(command: str, settings: type[InsideSettings], summary: str) -> None:
+def _add_experiment(
+    command: str, settings: type[InsideSettings | CausalSettings], summary: str
+) -> None:
     def run(**options: Any) -> None:
         from interp.dataset.tasks import check_early
         from interp.runs.folder import check_destination
@@ -100,6 +104,8 @@ def _add_experiment(command: str, settings: type[InsideSettings], summary: str) 
 _add_experiment("layer-sim", LayerSimSettings, "Compare the queries' activations in every layer.")
 _add_experiment("attention", AttentionSettings, "Measure which examples the queries attend to.")
 _add_experiment("probe", ProbeSettings, "Train linear probes for the query's kind, with controls.")
+_add_experiment("knockout", KnockoutSettings, "Block attention to examples, and see what changes.")
+_add_experiment("patch", PatchSettings, "Copy activations between runs, steer, and apply a lens.")
 
 
 @cli.command(
@@ -117,6 +123,24 @@ def sweep(**options: Any) -> int:
         return 0
     show(run, folder)
     return _SOME_CELLS_FAILED if any(run.tables["cells"]["error"]) else 0
+
+
+@cli.command(
+    params=flags(CheckSettings),
+    epilog=f"The exit code is {_LAYOUTS_DIFFER} if commands would use tree, and it differs.",
+)
+def check(**options: Any) -> int:
+    """Compare the fast tree layout with the plain one, on your model and device."""
+    settings = CheckSettings.of(**given(options))
+    from interp.experiments.check import check
+
+    found = check(settings.model, settings)
+    if len(found.table):
+        rows = [[name, f"{value:.1e}"] for name, value in found.table.itertuples(index=False)]
+        terminal.table(["quantity", "largest relative difference"], rows)
+    for note in found.notes:
+        terminal.say(note)
+    return 0 if found.safe else _LAYOUTS_DIFFER
 
 
 @cli.command()

@@ -8,6 +8,7 @@ from typing import Any
 from interp.dataset.episode import Query
 from interp.dataset.grading import candidates, grade
 from interp.dataset.writing import around_answer
+from interp.model.framing import Frame
 
 # An output may run this many tokens past the query's longest candidate before it is cut off.
 SLACK = 8
@@ -37,22 +38,33 @@ class Reply:
     def done(self) -> bool:
         return bool(self.ids) and (self.ends_line(self.ids[-1]) or len(self.ids) >= self.limit)
 
+    def reset(self) -> None:
+        self.ids.clear()
+
 
 class Speller:
     """Between text and tokens, for outputs."""
 
-    def __init__(self, tokenizer: Any, end_ids: Sequence[int]) -> None:
-        self._tokenizer, self._end_ids = tokenizer, set(end_ids)
+    def __init__(self, tokenizer: Any, end_ids: Sequence[int], frame: Frame) -> None:
+        self._tokenizer, self._end_ids, self._frame = tokenizer, set(end_ids), frame
+        if frame.is_chat:
+            # The token that ends a turn is often not the tokenizer's EOS.
+            closing = tokenizer.encode(frame.closing.strip(), add_special_tokens=False)[:1]
+            self._end_ids |= set(closing) & set(tokenizer.added_tokens_decoder)
         self.ends_line = cache(lambda token: token in self._end_ids or "\n" in self._text([token]))
 
     def reply(self, query: Query, every_candidate: bool) -> Reply:
         """A reply with no output yet. Without `every_candidate`, only the answer is drafted."""
         lead, tail = around_answer(query)
-        start = len(self._after(query.text, lead.rstrip()))
+        # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
+        before, ending, frame = query.text, f"{query.after_answer}input", self._frame
+        if frame.is_chat:
+            before, lead = before + frame.tail, frame.opening + lead.lstrip()
+            ending = f"{frame.closing}\n"
+        start = len(self._after(before, lead.rstrip()))
         drafts = {}
         for name, answer in candidates(query).items() if query.scorable else ():
-            # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
-            ids = self._after(query.text, f"{lead}{answer}{tail}{query.after_answer}input")
+            ids = self._after(before, f"{lead}{answer}{tail}{ending}")
             end = next((n for n, token in enumerate(ids, 1) if self.ends_line(token)), len(ids))
             drafts[name] = Draft(ids[:end], start)
         limit = SLACK + max((len(draft.ids) for draft in drafts.values()), default=0)
@@ -73,6 +85,12 @@ class Speller:
             **(grade(reply.query, output, cut_off) if reply.query.scorable else {"correct": None}),
             **{f"logp_{name}": value for name, value in reply.log_probs.items()},
         }
+
+    def end_alike(self, token: int, other: int) -> bool:
+        """Whether both end the line, with the same text before its end."""
+        texts = (self._text([] if t in self._end_ids else [t]) for t in (token, other))
+        same = len({text.partition("\n")[0].rstrip() for text in texts}) == 1
+        return same and self.ends_line(token) and self.ends_line(other)
 
     def _after(self, before: str, text: str) -> list[int]:
         """The tokens of `text` where it follows `before`, whose own tokens stay as they are."""

@@ -1,12 +1,7 @@
-"""What differs between architectures: where the tree layout is exact, and what sites are called."""
+"""What differs between architectures: where the tree layout is exact, and each layer's window."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
-
-import torch
-
-from interp.errors import InterpError, unknown
 
 # The model types whose tree layout is tested against plain transformers, and which of their
 # layers obey `config.sliding_window`. A 4D mask bypasses the model's own window, so ours holds it.
@@ -30,15 +25,6 @@ WINDOWED_LAYERS: dict[str, Literal["none", "all", "by_type"]] = {
 # The types whose own attention module computes the same when it bypasses the bridge's.
 _FUSED = {"llama", "mistral", "mixtral", "qwen2", "qwen3"}
 
-# Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
-# on BLOOM, while the projections' own hooks mean the same everywhere.
-SITE_HOOKS = {
-    "attn_out": ("attn.o.hook_out",),
-    "z": ("attn.o.hook_in",),
-    "mlp_out": ("mlp.out.hook_out", "mlp.hook_out"),
-    "resid_post": ("hook_out",),
-}
-
 _FIXED_ROPE = {"default", "linear", "llama3", "yarn"}
 
 
@@ -47,6 +33,7 @@ class Architecture:
     """What the engine needs to know of a model, all of it from the config."""
 
     n_layers: int
+    n_heads: int
     max_tokens: int | None
     windows: tuple[int | None, ...]
     """How many positions each layer sees, its own included. None for all."""
@@ -58,25 +45,12 @@ class Architecture:
         config = config.get_text_config()
         return cls(
             n_layers=config.num_hidden_layers,
+            n_heads=config.num_attention_heads,
             max_tokens=getattr(config, "max_position_embeddings", None),
             windows=_windows(config),
             why_not_tree=_why_not_tree(config),
             fuses_attention=config.model_type in _FUSED,
         )
-
-
-def hook_point(bridge: Any, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
-    """The first of the hooks `names` that this layer has."""
-    for name in names:
-        if (point := bridge.get_hook_point(f"blocks.{layer}.{name}")) is not None:
-            return point
-    raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
-
-
-def site_hook(bridge: Any, layer: int, site: str) -> torch.nn.Module:
-    if site not in SITE_HOOKS:
-        raise unknown("site", str(site), SITE_HOOKS)
-    return hook_point(bridge, layer, SITE_HOOKS[site], site)
 
 
 def _windows(config: Any) -> tuple[int | None, ...]:

@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.report import attention, instructions, instructions_stats, layer_sim, probe, sweep
+from interp.report import (
+    attention,
+    instructions,
+    instructions_stats,
+    knockout,
+    layer_sim,
+    patch,
+    probe,
+    sweep,
+)
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
@@ -11,6 +20,8 @@ _REPORTS = {
     "layer-sim": layer_sim.draw,
     "attention": attention.draw,
     "probe": probe.draw,
+    "knockout": knockout.draw,
+    "patch": patch.draw,
     "sweep": sweep.draw,
     "sweep-plan": sweep.draw_plan,
     "instructions-stats": instructions_stats.draw,
