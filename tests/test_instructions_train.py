@@ -70,6 +70,14 @@ def test_each_model_learns_its_own_order_and_no_other(learnt, model_folder):
     assert tiny.tokenizer().decode(written) == " W X Y Z\n</s>"
 
 
+def test_an_adapter_and_its_records_give_the_same_answers_in_the_engine(learnt, data):
+    adapter = learnt.with_name("run-work") / "order-2"
+    accuracy = interp.layer_sim(adapter, prompts=data, layers=0).tables["accuracy"]
+    assert dict(accuracy[["kind", "accuracy"]].to_numpy()) == {"order 1": 0, "order 2": 1}
+    with pytest.raises(interp.InterpError, match="is an adapter"):
+        instructions.train(adapter, data=data, out=learnt.with_name("again"))
+
+
 def test_full_tuning_learns_and_its_loss_is_on_the_response_only(model_folder, tmp_path):
     rows = [row | {"output": f"n {row['input']}"} for row in ROWS[:10]]  # Of unequal lengths.
     (tmp_path / "own.json").write_text(json.dumps(rows))

@@ -18,6 +18,7 @@ from interp.instructions.records import DataSet, Record
 from interp.instructions.tuning import LOSSES, tune
 from interp.instructions.weights import Base
 from interp.instructions.work import claimed, digest, work_folder
+from interp.model.memory import explained
 from interp.progress import announce
 from interp.settings.instructions import UNTUNED, TrainSettings
 from interp.sweeps.store import Store
@@ -25,6 +26,7 @@ from interp.sweeps.store import Store
 _DECIDE_WEIGHTS = {"method", "learning_rate", "epochs", "batch_size", "accumulate", "rank"}
 _DECIDE_WEIGHTS |= {"dtype", "seed", "train_records", "max_tokens"}
 _MANY_CUT_OFF = 0.1
+_NO_ROOM = "Out of memory. Raise accumulate, lower max_tokens, or use dtype bfloat16."
 
 ByOrder = dict[int, list[tuple[Record, Encoded]]]
 
@@ -59,7 +61,7 @@ class Job:
             "training data": digest(trained_on),
             "processes": self.base.processes,
         }
-        with claimed(self.folder, stamp) if self.base.leads else nullcontext():
+        with claimed(self.folder, stamp) if self.base.leads else nullcontext(), explained(_NO_ROOM):
             PartialState().wait_for_everyone()
             yield
 

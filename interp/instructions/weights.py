@@ -7,13 +7,15 @@ from typing import Any
 
 import torch
 from accelerate import PartialState
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from interp.errors import InterpError
+from interp.model.adapters import with_adapter
 from interp.model.hub import reading
-from interp.model.identity import folder_digest
+from interp.model.identity import files_digest
 from interp.model.loading import prepare
+from interp.model.origins import Origin
 from interp.settings.instructions import TrainSettings
 from interp.settings.model import LoadSettings
 
@@ -23,16 +25,17 @@ class Base:
 
     def __init__(self, settings: TrainSettings) -> None:
         _check_launcher(settings.dtype)
-        path = Path(settings.model).expanduser()
-        if (path / "adapter_config.json").is_file():
-            raise InterpError(f"{path} is an adapter. Train from a whole model, such as its base.")
         described = prepare(settings.model, LoadSettings.of(device="cpu"))
+        if (origin := described._origin).base:
+            raise InterpError(f"{origin.name} is an adapter. Train from a whole model.")
         self.tokenizer, self.revision = described.tokenizer, described.revision
         if self.tokenizer.eos_token_id is None:
             raise InterpError(f"{settings.model!r} has no EOS token to end a response with.")
         # An adapter names its base, and must find it from any working directory.
-        self.name = os.fspath(path.resolve()) if path.is_dir() else settings.model
-        self.identity = folder_digest(path) if path.is_dir() else f"{self.name}@{self.revision}"
+        self.name = origin.name if origin.revision else os.fspath(Path(origin.name).resolve())
+        self.identity = (
+            f"{self.name}@{origin.revision}" if origin.revision else files_digest(origin)
+        )
         config = described._config.get_text_config()
         self.context = getattr(config, "max_position_embeddings", None) or settings.max_tokens
         state = PartialState(cpu=settings.device == "cpu" or not torch.accelerator.is_available())
@@ -68,9 +71,7 @@ class Base:
         whole = folder is not None and self._settings.method == "full"
         model = self._load(os.fspath(folder) if folder and whole else self.name, "float32")
         if folder and not whole:
-            with reading(os.fspath(folder)):
-                model = PeftModel.from_pretrained(model, folder, torch_device="cpu")
-            model = model.merge_and_unload()
+            model = with_adapter(model, Origin(os.fspath(folder)))
         return (
             model.to(self.device, getattr(torch, self._settings.dtype)).eval().requires_grad_(False)
         )

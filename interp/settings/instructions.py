@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.experiments import Folder, OutputSettings
-from interp.settings.model import ModelChoice
+from interp.settings.model import DEFAULT_MODEL
 
 ORDERS = (1, 2, 3, 4)
 UNTUNED = 0
@@ -136,7 +136,8 @@ class StatsSettings(OutputSettings, DataChoice):
     )
 
 
-class TrainChoice(DataChoice, ModelChoice):
+class TrainChoice(DataChoice):
+    model: str = Field(DEFAULT_MODEL, description="A Hugging Face name, or a whole model's folder.")
     preset: Literal["small"] | None = Field(
         None, description="small is sized for a laptop's CPU. Other options override it."
     )
