@@ -195,6 +195,8 @@ def test_what_cannot_give_right_numbers_is_refused(
     with pytest.raises(interp.InterpError, match=message):
         instructions.train(model_folder, data=data, out=tmp_path / "run", **BRIEF | options)
     assert not (tmp_path / "run").exists()
+    if message == "diverged":  # Its advice can be taken without clearing up first.
+        instructions.train(model_folder, data=data, out=tmp_path / "run", **BRIEF | {"epochs": 1})
 
 
 def test_leaks_and_unequal_training_sets_are_reported(model_folder, tmp_path):

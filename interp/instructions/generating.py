@@ -27,7 +27,7 @@ from interp.runs.atomic import replacing
 from interp.runs.jsonl import write_lines
 from interp.settings.instructions import ORDERS, MakeSettings
 
-_SOURCE = "model-labelled"
+_SOURCE, _REPLIES = "model-labelled", "replies.jsonl"
 _DECIDE_REPLIES = {"generator_model", "temperature", "similarity", "seed", "candidates"}
 # Requests in a round. Not the concurrency, which may change between a kill and the rerun.
 _ROUND = 16
@@ -41,8 +41,8 @@ def generated_records(settings: MakeSettings) -> list[dict[str, Any]]:
     corpus = [_task(row) for row in rows]
     stamp = settings.model_dump(include=_DECIDE_REPLIES)
     with (
-        claimed(folder, stamp | {"seeds": digest(seeds), "corpus": digest(corpus)}),
-        closing(Endpoint(settings, Replies(folder / "replies.jsonl"))) as endpoint,
+        claimed(folder, stamp | {"seeds": digest(seeds), "corpus": digest(corpus)}, _REPLIES),
+        closing(Endpoint(settings, Replies(folder / _REPLIES))) as endpoint,
     ):
         procedure = _Procedure(settings, endpoint, seeds)
         try:

@@ -61,7 +61,10 @@ class Job:
             "training data": digest(trained_on),
             "processes": self.base.processes,
         }
-        with claimed(self.folder, stamp) if self.base.leads else nullcontext(), explained(_NO_ROOM):
+        with (
+            claimed(self.folder, stamp, "order-*/*") if self.base.leads else nullcontext(),
+            explained(_NO_ROOM),
+        ):
             PartialState().wait_for_everyone()
             yield
 
@@ -129,7 +132,8 @@ class Job:
         # One limit for all orders: a model that writes too much is cut alike on each.
         limit = 2 * max(len(e.ids) - e.start for e in encoded)
         one_line = not any("\n" in record.output for record in self._data.records)
-        weights = folder and digest((folder / LOSSES).read_text("utf-8"))
+        history = folder and (folder / LOSSES).read_text("utf-8")
+        weights = [self.base.identity, self._settings.dtype, history]
         key = f"{order}-{digest([weights, [(e.ids, e.start) for e in encoded], one_line])}"
         store = Store(self.folder / "outputs")
         rows = store.get(key)

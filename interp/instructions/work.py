@@ -24,8 +24,8 @@ def digest(value: Any) -> str:
 
 
 @contextmanager
-def claimed(folder: Path, stamp: dict[str, Any]) -> Iterator[None]:
-    """Hold the folder for one job. Work that was done under another `stamp` is refused."""
+def claimed(folder: Path, stamp: dict[str, Any], work: str) -> Iterator[None]:
+    """Hold the folder for one job. Files like `work` that another `stamp` made are refused."""
     try:
         held = {path.name for path in folder.glob("[!.]*")}
         if held and _STAMP not in held:
@@ -39,7 +39,7 @@ def claimed(folder: Path, stamp: dict[str, Any]) -> Iterator[None]:
         raise InterpError(f"Cannot work in {folder}: {error.strerror}.") from error
     try:
         # A job that failed before it finished anything leaves nothing to protect.
-        if any(path.is_file() and path != folder / _STAMP for path in folder.rglob("[!.]*")):
+        if any(folder.glob(work)):
             _compare(folder, stamp)
         else:
             with replacing(folder / _STAMP) as draft:
