@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.report import attention, knockout, layer_sim, patch, probe, sweep
+from interp.report import (
+    attention,
+    instructions,
+    instructions_stats,
+    knockout,
+    layer_sim,
+    patch,
+    probe,
+    sweep,
+)
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
@@ -15,6 +24,8 @@ _REPORTS = {
     "patch": patch.draw,
     "sweep": sweep.draw,
     "sweep-plan": sweep.draw_plan,
+    "instructions-stats": instructions_stats.draw,
+    "instructions-train": instructions.draw,
 }
 
 
