@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from interp.comparing.compare import compare
     from interp.dataset.episode import Episode
     from interp.dataset.tasks import task
     from interp.errors import InterpError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from interp.experiments.layer_sim import layer_sim
     from interp.experiments.patch import patch
     from interp.experiments.probe import probe
+    from interp.experiments.study import study
     from interp.experiments.sweep import sweep
     from interp.model.hooked import HookedModel
     from interp.model.interventions import Block, Patch, Steer
@@ -31,12 +33,14 @@ __all__ = [
     "Result",
     "Steer",
     "attention",
+    "compare",
     "knockout",
     "layer_sim",
     "load",
     "open_run",
     "patch",
     "probe",
+    "study",
     "sweep",
     "task",
 ]
@@ -50,12 +54,14 @@ _HOMES = {
     "Result": "result",
     "Steer": "model.interventions",
     "attention": "experiments.attention",
+    "compare": "comparing.compare",
     "knockout": "experiments.knockout",
     "layer_sim": "experiments.layer_sim",
     "load": "model.loading",
     "open_run": "result",
     "patch": "experiments.patch",
     "probe": "experiments.probe",
+    "study": "experiments.study",
     "sweep": "experiments.sweep",
     "task": "dataset.tasks",
 }

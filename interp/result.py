@@ -1,6 +1,7 @@
 """What an experiment returns."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.dataset.episode import Episode
-from interp.report.page import notebook_frame, render_page
+from interp.report.page import notebook_frame
 from interp.report.reports import draw
+from interp.report.saving import export_figures, pages
 from interp.runs.data import RunData
 from interp.runs.folder import read_run, write_run
+from interp.settings.output import FigureChoice, OutputSettings
 
 
 class Result:
@@ -46,20 +49,37 @@ class Result:
         """What to know before trusting the numbers."""
         return self._run.warnings
 
+    @property
+    def parts(self) -> dict[str, "Result"]:
+        """A study's runs by name. Other results have none."""
+        return {name: Result(run) for name, run in self._run.parts.items()}
+
     def figures(self) -> dict[str, Figure]:
         """The report's Plotly figures by name."""
         sections = draw(self._run).sections
         return {each.name: each.body for each in sections if isinstance(each.body, Figure)}
 
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the run folder, whole or not at all. `overwrite` replaces only an earlier run."""
-        path = Path(folder).expanduser()
-        page = "<p>This report could not be drawn. The folder's tables are whole.</p>"
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        figures: str | Sequence[str] | None = None,
+    ) -> Path:
+        """Write the run folder, whole or not at all. `overwrite` replaces only an earlier run.
+
+        `figures`, such as "svg,pdf,png", also saves each figure in those formats, sized for one
+        column of a paper, and as an HTML page of its own.
+        """
+        path, formats = Path(folder).expanduser(), FigureChoice.of(figures=figures).figures
+        drawn: dict[str, str] = {}
         try:
-            page = render_page(self._run)
+            drawn = pages(self._run)
         finally:
             # A fault in a figure must not cost the numbers.
-            write_run(self._run, page, path, overwrite)
+            write_run(self._run, drawn, path, overwrite)
+        if formats:
+            export_figures(self._run, path, formats)
         return path
 
     def _repr_html_(self) -> str:
@@ -68,6 +88,14 @@ class Result:
     def __repr__(self) -> str:
         run = self._run
         return f"<Result of {run.command} on {run.model['name']}: {', '.join(run.tables)}>"
+
+
+def deliver(run: RunData, settings: OutputSettings) -> Result:
+    """The result, which is saved if the settings name a folder."""
+    result = Result(run)
+    if settings.out is not None:
+        result.save(settings.out, overwrite=settings.overwrite, figures=settings.figures)
+    return result
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:

@@ -24,10 +24,12 @@ from interp.settings.experiments import (
     LayerSimSettings,
     ProbeSettings,
 )
+from interp.settings.output import FigureChoice
 from interp.settings.prompts import PromptSettings
+from interp.settings.study import CompareSettings, StudySettings
 from interp.settings.sweep import SweepSettings
 
-_SOME_CELLS_FAILED = _LAYOUTS_DIFFER = 3
+_SOME_CELLS_FAILED = _SOME_PARTS_FAILED = _LAYOUTS_DIFFER = 3
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -115,13 +117,44 @@ _add_experiment("patch", PatchSettings, "Copy activations between runs, steer, a
 def sweep(**options: Any) -> int:
     """Score the model's answers over a grid of prompts."""
     options = given(options)
-    folder = SweepSettings.of(**options).out or new_folder("sweep")
+    folder = SweepSettings.of(**options | {"figures": None}).out or new_folder("sweep")
     run = interp.sweep(**{**options, "out": folder})._run
     if run.command == "sweep-plan":
         show(run, None)
         return 0
     show(run, folder)
     return _SOME_CELLS_FAILED if any(run.tables["cells"]["error"]) else 0
+
+
+@cli.command(
+    params=flags(StudySettings),
+    epilog="Each part is saved as a run folder inside the study's, as soon as it ends. "
+    f"The exit code is {_SOME_PARTS_FAILED} if some parts failed.",
+)
+def study(**options: Any) -> int:
+    """Answer five questions about a model and a task, in one report."""
+    from interp.dataset.tasks import definition
+    from interp.runs.folder import check_destination
+
+    options = {"out": new_folder("study"), **given(options)}
+    settings, folder = StudySettings.of(**options), Path(options["out"]).expanduser()
+    with warnings.catch_warnings(action="ignore"):
+        definition(settings.task)
+    check_destination(folder, settings.overwrite)
+    run = interp.study(**options)._run
+    show(run, folder)
+    return _SOME_PARTS_FAILED if any(run.tables["summary"]["error"]) else 0
+
+
+@cli.command(
+    params=flags(CompareSettings),
+    epilog="A study's parts are run folders too, such as STUDY/probe.",
+)
+@click.argument("runs", nargs=-1, type=Path, metavar="RUN RUN ...")
+def compare(runs: tuple[Path, ...], **options: Any) -> None:
+    """Overlay saved runs of one kind, without the model."""
+    options = {"out": new_folder("compare"), **given(options)}
+    show(interp.compare(*runs, **options)._run, Path(options["out"]).expanduser())
 
 
 @cli.command(
@@ -142,17 +175,20 @@ def check(**options: Any) -> int:
     return 0 if found.safe else _LAYOUTS_DIFFER
 
 
-@cli.command()
+@cli.command(params=flags(FigureChoice))
 @click.argument("folder", type=Path)
-def report(folder: Path) -> None:
+def report(folder: Path, **options: Any) -> None:
     """Draw a saved run's report again, without the model."""
-    from interp.report.page import render_page
+    from interp.report.saving import export_figures, pages
     from interp.runs.atomic import replacing
     from interp.runs.folder import REPORT, read_run
 
-    run = read_run(folder)
-    with replacing(folder / REPORT) as draft:
-        draft.write_text(render_page(run), "utf-8")
+    formats, run = FigureChoice.of(**given(options)).figures, read_run(folder)
+    for part, page in pages(run).items():
+        with replacing(folder / part / REPORT) as draft:
+            draft.write_text(page, "utf-8")
+    if formats:
+        export_figures(run, folder, formats)
     for warning in run.warnings:
         terminal.complain("Warning", warning)
     show(run, folder)

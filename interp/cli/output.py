@@ -19,6 +19,7 @@ def new_folder(command: str) -> Path:
 def show(run: "RunData", folder: Path | None) -> None:
     from interp.report.page import cell
     from interp.report.reports import draw
+    from interp.runs.figures import FIGURES, own_figures
     from interp.runs.folder import REPORT
 
     drawn = draw(run)
@@ -28,3 +29,5 @@ def show(run: "RunData", folder: Path | None) -> None:
         terminal.say(finding)
     if folder:
         terminal.say(f"Report: {(folder / REPORT).resolve()}")
+        if own_figures(folder):
+            terminal.say(f"Figures: {(folder / FIGURES).resolve()}")

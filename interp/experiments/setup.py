@@ -21,7 +21,7 @@ from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.passes import Reader
 from interp.model.scoring import Scoring
-from interp.result import Result
+from interp.result import Result, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.causal import CausalSettings
@@ -149,7 +149,4 @@ class Setup:
             tables=tables,
             arrays={"layers": np.array(self.layers), **arrays},
         )
-        result = Result(run)
-        if settings.out is not None:
-            result.save(settings.out, overwrite=settings.overwrite)
-        return result
+        return deliver(run, settings)

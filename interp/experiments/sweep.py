@@ -78,7 +78,8 @@ def sweep(model: Any = None, **options: Any) -> Result:
     result = _result("sweep", settings, identities, notes, flat, tables)
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
-        result.save(settings.out, overwrite=_check_out(settings, finished))
+        overwrite = _check_out(settings, finished)
+        result.save(settings.out, overwrite=overwrite, figures=settings.figures)
     return result
 
 

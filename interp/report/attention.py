@@ -133,7 +133,8 @@ def _context_sections(run: RunData, view: View, start: int) -> Iterator[Section]
     )
 
 
-def _findings(run: RunData, lead: str) -> list[str]:
+def focus(run: RunData, lead: str) -> tuple[float, pd.Series | None]:
+    """The sinks' share of this kind's attention, and its ratio of own to other examples."""
     table = run.tables["per_context"]
     mass, per_token = (
         table[table["query_kind"] == lead]
@@ -143,14 +144,21 @@ def _findings(run: RunData, lead: str) -> list[str]:
         for measure in ("mass", "per_token")
     )
     sinks = mass.filter([SINK, LEARNED_SINK]).sum(axis=1).mean()
-    findings = [f"Sinks take {sinks:.0%} of a {lead} query's attention, over the layers shown."]
     others = per_token.drop(columns=[lead, *OUR_GROUPS], errors="ignore").mean(axis=1)
     own = None if lead in OUR_GROUPS else per_token.get(lead)
     if own is not None and (own + others).notna().all() and others.mean() > 0:
+        return sinks, ratio_of_means(own, others)
+    return sinks, None
+
+
+def _findings(run: RunData, lead: str) -> list[str]:
+    sinks, ratio = focus(run, lead)
+    findings = [f"Sinks take {sinks:.0%} of a {lead} query's attention, over the layers shown."]
+    if ratio is not None:
         findings.append(
             f"Per token, the ratio of its attention to {lead} and to "
             f"{'other' if run.own_prompts else 'simple'} examples is "
-            f"{style.estimate(ratio_of_means(own, others), 'ratio')}."
+            f"{style.estimate(ratio, 'ratio')}."
         )
     return findings
 

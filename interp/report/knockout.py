@@ -25,9 +25,7 @@ def draw(run: RunData) -> Report:
     is_fresh = summary["stage"].isin(["confirm", "control"])
     fresh, scan = summary[is_fresh], summary[~is_fresh & (summary["condition"] != BASELINE)]
     note = style.interval_note(fresh["contexts"].min())
-    digest = fresh[["stage", "condition", "accuracy"]].assign(
-        **{title: _estimates(fresh, value) for value, title in _CHANGES.items()}
-    )
+    digest = in_numbers(fresh)
     sections = [
         Section(
             "confirmed",
@@ -50,6 +48,12 @@ def draw(run: RunData) -> Report:
     ]
     findings = list(_findings(run, fresh, scan))
     return Report("What does attention to these examples cause?", findings, digest, sections)
+
+
+def in_numbers(fresh: pd.DataFrame) -> pd.DataFrame:
+    return fresh[["stage", "condition", "accuracy"]].assign(
+        **{title: _estimates(fresh, value) for value, title in _CHANGES.items()}
+    )
 
 
 def _estimates(rows: pd.DataFrame, value: str) -> list[str]:
@@ -133,16 +137,7 @@ def _forest(rows: pd.DataFrame, scan: pd.DataFrame) -> go.Figure:
                 hovertemplate="%{x:.3f}",
                 **shared,
             )
-    return _named_rows(figure, rows["condition"]).update_xaxes(rangemode="tozero")
-
-
-def _named_rows(figure: go.Figure, names: pd.Series) -> go.Figure:
-    return figure.update_yaxes(
-        tickvals=list(range(len(names))),
-        ticktext=[style.label(name) for name in names],
-        range=[len(names) - 0.4, -0.6],
-        zeroline=False,
-    )
+    return style.named_rows(figure, rows["condition"]).update_xaxes(rangemode="tozero")
 
 
 def _classes(classes: pd.DataFrame) -> Section:
@@ -158,7 +153,7 @@ def _classes(classes: pd.DataFrame) -> Section:
             hovertemplate="%{x:.2f}, %{hovertext}",
         )
     names = classes["condition"].drop_duplicates()
-    figure = style.styled(_named_rows(figure, names), 130 + 28 * len(names))
+    figure = style.styled(style.named_rows(figure, names), 130 + 28 * len(names))
     figure.update_layout(barmode="stack", legend={"traceorder": "normal", "y": 1.02})
     return Section(
         "classes",

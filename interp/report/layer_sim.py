@@ -182,7 +182,7 @@ def _gaps(run: RunData) -> go.Figure:
             )
         if not 1 < pairs["kinds"].nunique() <= _MOST_PAIRS:  # One pair is the curve of all kinds.
             continue
-        tones = cycle([style.ORANGE, style.PINK, style.SKY, style.GREEN, style.BLUE, style.RED])
+        tones = cycle(style.SERIES[1:])
         for name, rows in pairs[pairs["measure"] == measure].groupby("kinds", sort=False):
             style.add_curve(figure, rows, "gap", name, next(tones), column, dash="dot")
     figure.update_yaxes(rangemode="tozero")

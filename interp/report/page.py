@@ -9,6 +9,7 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from interp.report.packing import figure_json
+from interp.report.parts import Report
 from interp.report.reports import draw
 from interp.runs.data import RunData
 
@@ -28,8 +29,8 @@ def cell(value: Any) -> str:
     return "–" if pd.isna(value) else f"{value:.3f}"
 
 
-def render_page(run: RunData) -> str:
-    report = draw(run)
+def render_page(run: RunData, report: Report | None = None) -> str:
+    report = report or draw(run)
     return _TEMPLATES.get_template("page.html").render(
         run=run,
         report=report,

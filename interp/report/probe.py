@@ -15,7 +15,7 @@ _TITLES = {"plain": "Plain design", "matched": "Matched design", "own": "Your pr
 _BASELINES = {
     "token counts": (style.GREY, "dash"),
     "length": (style.ORANGE, "dash"),
-    "random weights": (style.PINK, "dot"),
+    "random weights": (style.SERIES[3], "dot"),
     "transfer": (style.SKY, "solid"),
 }
 
@@ -139,7 +139,7 @@ def _curves(run: RunData, designs: list[str], value: str) -> go.Figure:
     figure = make_subplots(cols=len(designs), shared_yaxes=True, subplot_titles=titles)
     for column, design in enumerate(designs, 1):
         rows = curve(summary, design, target)
-        _add(figure, rows, value, _target_name(run), style.RED, column)
+        _add(figure, rows, value, _target_name(run), style.colour("composite"), column)
         for features, (tone, dash) in _BASELINES.items():
             baseline = curve(summary, design, target, features)
             _add(figure, baseline, value, features, tone, column, dash)
@@ -156,12 +156,12 @@ def _skills(run: RunData) -> go.Figure:
     summary, (first, second) = run.tables["summary"], run.skills.values()
     figure = make_subplots()
     for probe, features, name, tone, dash in [
-        ("composite", "model", "composite vs simple", style.RED, "solid"),
+        ("composite", "model", "composite vs simple", style.colour("composite"), "solid"),
         ("skill1", "model", f"{first} applies", style.colour("simple1"), "solid"),
         ("skill2", "model", f"{second} applies", style.colour("simple2"), "solid"),
         ("and", "model", "AND of the two", style.ORANGE, "dash"),
         ("xor", "model", "XOR", style.INK, "solid"),
-        ("xor", "random weights", "XOR, random weights", style.PINK, "dot"),
+        ("xor", "random weights", "XOR, random weights", style.SERIES[3], "dot"),
     ]:
         _add(figure, curve(summary, "matched", probe, features), "accuracy", name, tone, dash=dash)
     _rule(figure, 0.5, "chance")

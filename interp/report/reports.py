@@ -1,13 +1,14 @@
 """Which report belongs to which command."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from interp.errors import InterpError
-from interp.report import attention, knockout, layer_sim, patch, probe, sweep
+from interp.report import attention, compare, knockout, layer_sim, patch, probe, study, sweep
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
-_REPORTS = {
+_REPORTS: dict[str, Callable[[RunData], Report]] = {
     "layer-sim": layer_sim.draw,
     "attention": attention.draw,
     "probe": probe.draw,
@@ -15,6 +16,8 @@ _REPORTS = {
     "patch": patch.draw,
     "sweep": sweep.draw,
     "sweep-plan": sweep.draw_plan,
+    "study": lambda run: study.draw(run, draw),
+    "compare": compare.draw,
 }
 
 
@@ -27,7 +30,7 @@ def draw(run: RunData) -> Report:
 
 def _with_accuracy(report: Report, run: RunData) -> Report:
     table = run.tables["accuracy"]
-    names = table.filter(["design", "kind"]).agg(" ".join, axis=1)
+    names = table.filter(["run", "design", "kind"]).agg(" ".join, axis=1)
     shares = ", ".join(f"{n} {a:.0%}" for n, a in zip(names, table["accuracy"], strict=True))
     section = Section(
         "model-accuracy",

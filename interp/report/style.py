@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from plotly.colors import hex_to_rgb, qualitative
+from plotly.colors import hex_to_rgb
 
 from interp.dataset.episode import Episode, kinds_of
 from interp.dataset.labels import UNLABELLED
@@ -32,7 +32,11 @@ _KINDS = {
     UNLABELLED: "#8C6D31",
 }
 _TASK_KINDS = re.compile("composite|simple[123]|neither")
-_OTHERS = (BLUE, RED, GREEN, PINK, SKY, *qualitative.Dark24)
+# Past Okabe and Ito's colours come Paul Tol's muted ones, which were chosen to the same end.
+_MUTED = ("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#AA4499", "#117733", "#CC6677")
+_OTHERS = (BLUE, RED, GREEN, PINK, SKY, *_MUTED)
+SERIES = (INK, ORANGE, SKY, *_MUTED)
+"""For lines that are not kinds, such as runs or styles. No kind of a task has any of these."""
 
 Palette = Callable[[str], str]
 
@@ -122,6 +126,15 @@ def add_curve(
     )
     if x == "layer":
         figure.update_xaxes(title_text=x, dtick=1 if places[-1] - places[0] < 10 else None)
+
+
+def named_rows(figure: go.Figure, names: pd.Series) -> go.Figure:
+    return figure.update_yaxes(
+        tickvals=list(range(len(names))),
+        ticktext=[label(name) for name in names],
+        range=[len(names) - 0.4, -0.6],
+        zeroline=False,
+    )
 
 
 def add_layer_slider(

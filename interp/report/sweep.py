@@ -14,14 +14,14 @@ from interp.runs.data import RunData
 from interp.settings.sweep import COUNT_AXES, TREATMENT_AXES
 
 _COLUMNS, _FAILURES, _SENTENCES = 3, 15, 4
-_COUNTS = {
+COUNTS = {
     "k": "examples of each simple task (k)",
     "k1": "examples of skill 1 (k1)",
     "k2": "examples of skill 2 (k2)",
     "kc": "composite examples (kc)",
 }
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 _VALUES = {"accuracy": "accuracy", "logp_answer": "log-probability of the answer"}
-_TONES = (style.INK, style.ORANGE, style.SKY, style.PINK, style.GREEN, style.BLUE, style.RED)
 
 
 def draw_plan(run: RunData) -> Report:
@@ -80,7 +80,7 @@ def _findings(sweep: Sweep, counts: list[str], lines: list[str]) -> Iterator[str
 
 def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
     by = ["model", *lines, axis]
-    means, rest, count = sweep.means(by), _averaged(sweep, by), _COUNTS[axis]
+    means, rest, count = sweep.means(by), _averaged(sweep, by), COUNTS[axis]
     if means.empty:  # Failed cells left no complete average.
         return
     bands = style.interval_note(means["contexts"].min()) + rest
@@ -136,7 +136,7 @@ def _panels(
         vertical_spacing=0.35 / height,
         subplot_titles=[style.label(_name(each.iloc[0], panels)) for each in groups],
     )
-    figure.update_xaxes(title_text=_COUNTS[axis], tickvals=rows[axis].unique().tolist())
+    figure.update_xaxes(title_text=COUNTS[axis], tickvals=rows[axis].unique().tolist())
     figure.update_layout(legend_y=1 + 0.1 / height)
     placed = [(each, n // _COLUMNS + 1, n % _COLUMNS + 1) for n, each in enumerate(groups)]
     return style.styled(figure, 60 + 300 * height), placed
@@ -146,12 +146,23 @@ def _lines(
     rows: pd.DataFrame, axis: str, value: str, panels: list[str], lines: list[str]
 ) -> go.Figure:
     names = [_name(row, lines) or _VALUES[value] for row in rows.to_dict("records")]
-    tones = dict(zip(dict.fromkeys(names), cycle(_TONES)))
+    looks = dict(zip(names, _looks(rows, lines), strict=True))
     figure, placed = _panels(rows.assign(name=names), axis, panels)
     for panel, row, column in placed:
         for name, each in panel.groupby("name", sort=False):
-            style.add_curve(figure, each, value, name, tones[name], column, row=row, x=axis)
+            tone, dash = looks[name]
+            style.add_curve(figure, each, value, name, tone, column, dash, row, axis)
     return figure.update_yaxes(rangemode="tozero").update_yaxes(title_text=_VALUES[value], col=1)
+
+
+def _looks(rows: pd.DataFrame, lines: list[str]) -> list[tuple[str, str]]:
+    """Each row's colour and dash. A kind of query keeps its colour, and dashes tell the rest."""
+    rest = [_name(row, [a for a in lines if a != "query_kind"]) for row in rows.to_dict("records")]
+    if "query_kind" not in lines:
+        tones = dict(zip(dict.fromkeys(rest), cycle(style.SERIES)))
+        return [(tones[name], "solid") for name in rest]
+    dashes = dict(zip(dict.fromkeys(rest), cycle(_DASHES)))
+    return [(style.colour(k), dashes[n]) for k, n in zip(rows["query_kind"], rest, strict=True)]
 
 
 def _classes(rows: pd.DataFrame, axis: str, panels: list[str]) -> go.Figure:

@@ -38,7 +38,7 @@ def verdicts(summary: pd.DataFrame, target: str, skills: list[str]) -> list[str]
             ("transfer", "In transfer"),
         ]:
             if len(rows := curve(summary, design, target, features)):
-                said.append(f"{subject}, the probe {_outcome(rows)}.")
+                said.append(f"{subject}, the probe {outcome(rows)}.")
         lead = "On your prompts," if design == "own" else f"{design.capitalize()} design:"
         sentences.append(f"{lead} {' '.join(said)}")
     return sentences
@@ -48,7 +48,7 @@ def _main(summary: pd.DataFrame, design: str, target: str) -> str:
     rows = curve(summary, design, target)
     counts = curve(summary, design, target, "token counts")["accuracy"].iloc[0]
     subject = "composite against simple" if target == "composite" else "the query's kind"
-    text = f"the probe for {subject} {_outcome(rows)}"
+    text = f"the probe for {subject} {outcome(rows)}"
     if design == "own":
         return text + _against_baselines(rows, curve(summary, design, target, "length"), counts)
     if not passes(rows).any():
@@ -90,8 +90,8 @@ def _skills(summary: pd.DataFrame, skills: list[str]) -> str:
 def _joint(summary: pd.DataFrame) -> str:
     rows = curve(summary, "matched", "xor")
     if not passes(rows).any():
-        return f"There is no sign of a joint code: the XOR probe {_outcome(rows)}."
-    text = f"The XOR probe {_outcome(rows)}"
+        return f"There is no sign of a joint code: the XOR probe {outcome(rows)}."
+    text = f"The XOR probe {outcome(rows)}"
     if passes(curve(summary, "matched", "xor", "random weights")).any():
         return f"{text}, but it passes with random weights too."
     return (
@@ -99,7 +99,7 @@ def _joint(summary: pd.DataFrame) -> str:
     )
 
 
-def _outcome(rows: pd.DataFrame) -> str:
+def outcome(rows: pd.DataFrame) -> str:
     layers = _passing(rows)
     pool = rows[passes(rows)] if layers else rows
     best = pool.loc[pool["accuracy"].idxmax()]

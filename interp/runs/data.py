@@ -1,7 +1,7 @@
 """Everything that a run produced."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -28,6 +28,8 @@ class RunData:
     tables: dict[str, pd.DataFrame]
     """Tidy tables, `summary` first."""
     arrays: dict[str, np.ndarray]
+    parts: dict[str, "RunData"] = field(default_factory=dict)
+    """A study's runs, each saved as a run folder inside its own."""
 
     @property
     def own_prompts(self) -> bool:
@@ -35,6 +37,7 @@ class RunData:
         return self.settings.get("prompts") is not None
 
 
-def library_versions() -> dict[str, str]:
-    names = ("interp-compose", "torch", "transformers", "transformer-lens", "scikit-learn", "numpy")
+def library_versions(*only: str) -> dict[str, str]:
+    used = only or ("torch", "transformers", "transformer-lens", "scikit-learn", "numpy")
+    names = ("interp-compose", *used)
     return {"python": platform.python_version()} | {name: version(name) for name in names}

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from interp.dataset.episode import from_records, to_records
 from interp.errors import InterpError
 from interp.runs.atomic import replacing
 from interp.runs.data import RunData
+from interp.runs.figures import FIGURES, own_figures
 from interp.runs.jsonl import read_lines, write_lines
 from interp.runs.tables import read_table, write_table
 
@@ -25,6 +27,7 @@ _DESCRIPTION, _ARRAYS = "run.json", "arrays.safetensors"
 _CONTEXTS, _PROMPTS = "contexts.jsonl", "prompts.jsonl"
 _DESCRIBED = ("command", "settings", "model", "skills", "layout", "versions", "warnings")
 _LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
+_NOT_DRAWN = "<p>The tables are whole, but this report is not drawn: run interp-run report.</p>"
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -37,46 +40,77 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         raise InterpError(f"Cannot save to {folder}: no permission to write there.")
     if here == Path.cwd():
         raise InterpError("Cannot save over the current folder. Name a folder inside it.")
-    held = {path.name for path in here.iterdir()} if existing == here else set()
-    if not (held := held - _LEFT_BY_FILE_BROWSERS):
+    if existing != here or not _held(here):
         return
-    try:
-        tables = _description(folder)["tables"]
-    except (InterpError, KeyError):
+    if _own_files(folder) is None:
         raise InterpError(
             f"{folder} is not empty and is not a run folder, so it is never replaced."
-        ) from None
+        )
     if not overwrite:
         raise InterpError(f"{folder} already holds a run. Choose another folder, or overwrite it.")
-    own = {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *(f"{t}.csv" for t in tables)}
-    if foreign := sorted(held - own):
+    if foreign := next(_foreign(folder), None):
         raise InterpError(
-            f"{folder} holds {foreign[0]!r}, which is not part of the run and would be lost. "
-            "Move it away, or choose another folder."
+            f"{folder} holds {foreign.relative_to(folder).as_posix()!r}, which is not part of the "
+            "run and would be lost. Move it away, or choose another folder."
         )
 
 
-def write_run(run: RunData, report: str, folder: Path, overwrite: bool) -> None:
+def _held(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.name not in _LEFT_BY_FILE_BROWSERS)
+
+
+def _own_files(folder: Path) -> set[str] | None:
+    """The files that the run in `folder` consists of, or None if it holds no run."""
+    try:
+        tables = _description(folder)["tables"]
+    except (InterpError, KeyError):
+        return None
+    return {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *(f"{t}.csv" for t in tables)}
+
+
+def _foreign(folder: Path) -> Iterator[Path]:
+    """What has been added to a run's folder, to its figures or to its parts."""
+    if (own := _own_files(folder)) is None:
+        yield folder
+        return
+    parts = _description(folder).get("parts", [])
+    for path in _held(folder):
+        if path.name in parts:
+            yield from _foreign(path)
+        elif path.name == FIGURES and path.is_dir():
+            exported = own_figures(folder)
+            yield from (each for each in _held(path) if each.name not in exported)
+        elif path.name not in own:
+            yield path
+
+
+def write_run(run: RunData, pages: Mapping[str, str], folder: Path, overwrite: bool) -> None:
+    """`pages` has the report under "", and each part's under its name. Any may be missing."""
     check_destination(folder, overwrite)
-    contexts, queries = to_records(run.episodes)
     with replacing(folder) as draft:
-        draft.mkdir()
-        description = {
-            "format_version": FORMAT_VERSION,
-            **{key: getattr(run, key) for key in _DESCRIBED},
-            "queries": len(queries),
-            "tables": {
-                name: write_table(table, draft / f"{name}.csv")
-                for name, table in run.tables.items()
-            },
-        }
-        (draft / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
-        write_lines(contexts, draft / _CONTEXTS)
-        write_lines(queries, draft / _PROMPTS)
-        # safetensors stores the bytes as they lie, which is wrong for a transposed array.
-        arrays = {name: np.ascontiguousarray(array) for name, array in run.arrays.items()}
-        (draft / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
-        (draft / REPORT).write_text(report, "utf-8")
+        for name, each in {"": run, **run.parts}.items():
+            _write_files(each, pages.get(name, _NOT_DRAWN), draft / name)
+
+
+def _write_files(run: RunData, report: str, folder: Path) -> None:
+    contexts, queries = to_records(run.episodes)
+    folder.mkdir()
+    description = {
+        "format_version": FORMAT_VERSION,
+        **{key: getattr(run, key) for key in _DESCRIBED},
+        "queries": len(queries),
+        "tables": {
+            name: write_table(table, folder / f"{name}.csv") for name, table in run.tables.items()
+        },
+        **({"parts": list(run.parts)} if run.parts else {}),
+    }
+    (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
+    write_lines(contexts, folder / _CONTEXTS)
+    write_lines(queries, folder / _PROMPTS)
+    # safetensors stores the bytes as they lie, which is wrong for a transposed array.
+    arrays = {name: np.ascontiguousarray(array) for name, array in run.arrays.items()}
+    (folder / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+    (folder / REPORT).write_text(report, "utf-8")
 
 
 def read_run(folder: Path) -> RunData:
@@ -84,6 +118,9 @@ def read_run(folder: Path) -> RunData:
     with _reading(folder / _DESCRIPTION):
         described = {key: description[key] for key in _DESCRIBED}
         shapes, count = dict(description["tables"]), description["queries"]
+        names = list(description.get("parts", []))
+        if not all(re.fullmatch(r"[a-z-]+", name) for name in names):
+            raise ValueError("its parts should be the names of folders inside it")
     tables = {}
     for name, shape in shapes.items():
         with _reading(folder / f"{name}.csv") as path:
@@ -97,7 +134,8 @@ def read_run(folder: Path) -> RunData:
         episodes = from_records(contexts, queries)
     with _reading(folder / _ARRAYS) as path:
         arrays = safetensors.numpy.load(path.read_bytes())
-    return RunData(**described, episodes=episodes, tables=tables, arrays=arrays)
+    parts = {name: read_run(folder / name) for name in names}
+    return RunData(**described, episodes=episodes, tables=tables, arrays=arrays, parts=parts)
 
 
 def _description(folder: Path) -> dict[str, Any]:

@@ -8,20 +8,11 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
-from interp.settings.experiments import Folder, OutputSettings
 from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
+from interp.settings.output import Folder, Names, OutputSettings
 from interp.settings.prompts import PromptSettings
 from interp.settings.sites import outside_blocks, site_layers
-
-
-def _names(value: Any) -> Any:
-    if isinstance(value, str):
-        return tuple(each.strip() for each in value.split(","))
-    return tuple(value) if isinstance(value, Iterable) else value
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
 
 
 def _instead(name: str, default: Any) -> Any:

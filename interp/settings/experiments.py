@@ -1,27 +1,16 @@
 """Each experiment's options."""
 
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
+from interp.settings.output import OutputSettings
 from interp.settings.prompts import AnyTask, PromptSettings
 from interp.settings.sites import site_layers
-
-Folder = Annotated[Path, AfterValidator(Path.expanduser)]
-
-
-class OutputSettings(Settings):
-    """Where a run is saved. Not recorded in the run, which can be moved."""
-
-    out: Folder | None = Field(None, exclude=True, description="The run folder to write.")
-    overwrite: bool = Field(
-        False, exclude=True, description="Replace the run folder that `out` already holds."
-    )
 
 
 class ReadSettings(Settings):

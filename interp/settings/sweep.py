@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, mod
 
 from interp.errors import InterpError, unknown
 from interp.settings.base import Settings
-from interp.settings.experiments import Folder, OutputSettings
 from interp.settings.model import DEFAULT_MODEL, EngineSettings
+from interp.settings.output import Folder, OutputSettings
 from interp.settings.presets import PRESETS
 from interp.settings.prompts import (
     Ablation,
@@ -104,6 +104,8 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
             )
         if len({task_name(task) for task in self.task}) < len(self.task):
             raise InterpError("Two tasks have the same name, so their results would be mixed.")
+        if self.dry_run and self.figures:
+            raise InterpError("A dry run draws no figures.")
         if self.workers and self.scheduler:
             raise InterpError("Give workers or a scheduler, not both.")
         return self

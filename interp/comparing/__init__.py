@@ -1,0 +1,1 @@
+"""Saved runs side by side. No model and no torch."""

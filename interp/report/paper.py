@@ -1,0 +1,178 @@
+"""A report's figure, laid out again for one column of a paper.
+
+Shrinking a wide figure would shrink its text. So its panels are stacked, at the size they print.
+"""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import plotly.graph_objects as go
+
+from interp.report import style
+
+# In pixels of 1/96 inch: 3.3 inches wide, with text of 7.5 points.
+WIDTH, FONT = 317, 10
+_LINE, _AXIS, _CHARACTER = 13, 36, 5.2
+_MOST_STACKED = 4
+
+
+@dataclass(frozen=True)
+class _Panel:
+    x: Any
+    y: Any
+    traces: list[Any]
+    title: str
+
+    @property
+    def is_map(self) -> bool:
+        return any(trace.type == "heatmap" for trace in self.traces)
+
+    def height(self, columns: int) -> int:
+        if self.y.ticktext:  # A row for each name.
+            return max(50, (2 * _LINE + 4 if self.is_map else _LINE + 1) * len(self.y.ticktext))
+        square = self.y.scaleanchor or (self.y.ticks == "" and self.x.ticks == "")
+        return (215 if square else 115) * 3 // (2 + columns)
+
+
+def for_paper(source: go.Figure) -> go.Figure:
+    """A copy without what needs a screen. Where a slider picked the layer, the titles name it."""
+    figure = go.Figure(source.data, source.layout)
+    shown = ""
+    for slider in figure.layout.sliders:
+        shown = f"{slider.currentvalue.prefix}{slider.steps[slider.active].label}"
+    figure.layout.sliders = ()
+    panels = _panels(figure, shown)
+    figure.layout.annotations = [each for each in figure.layout.annotations if not _is_title(each)]
+    _shrink(figure)
+    height = _stack(figure, panels)
+    legend = _legend_height(figure)
+    top = 2 + _LINE * _title(panels[0], len(panels)).count("<br>") + 16 * bool(panels[0].title)
+    return figure.update_layout(
+        width=WIDTH,
+        height=legend + top + height + _AXIS,
+        font={"family": "Helvetica, Arial, sans-serif", "size": FONT},
+        margin={"l": 22, "r": 8, "t": legend + top + 4, "b": _AXIS - 4},
+        legend={
+            **{"x": 0, "xref": "container", "xanchor": "left"},
+            **{"y": 1, "yref": "container", "yanchor": "top"},
+            **{"tracegroupgap": 0, "font_size": FONT, "maxheight": 1000},
+        },
+    )
+
+
+def _is_title(annotation: Any) -> bool:
+    return annotation.xref == annotation.yref == "paper"
+
+
+def _panels(figure: go.Figure, shown: str) -> list[_Panel]:
+    """Those that hold anything, in reading order."""
+    layout, traces = figure.layout, dict[str, list[Any]]()
+    for trace in figure.data:
+        traces.setdefault((trace.xaxis or "x")[1:], []).append(trace)
+    panels = []
+    for number in sorted(traces, key=lambda number: int(number or 1)):
+        x, y = layout[f"xaxis{number}"], layout[f"yaxis{number}"]
+        (left, right), top = x.domain or (0, 1), (y.domain or (0, 1))[1]
+        titles = [
+            each.text
+            for each in layout.annotations
+            if _is_title(each) and left < each.x < right and abs(each.y - top) < 1e-6
+        ]
+        panels.append(_Panel(x, y, traces[number], ", ".join(filter(None, [*titles, shown]))))
+    return panels
+
+
+def _columns(panels: int) -> int:
+    return 1 if panels <= _MOST_STACKED else 2
+
+
+def _wrapped(label: str, characters: int) -> str:
+    lines = textwrap.wrap(html.unescape(label), characters)
+    return "<br>".join(style.label(line) for line in lines)
+
+
+def _title(panel: _Panel, panels: int) -> str:
+    return _wrapped(panel.title, 48 // _columns(panels))
+
+
+def _stack(figure: go.Figure, panels: list[_Panel]) -> int:
+    """Place the panels with their titles and colour bars, and return their height in all."""
+    columns = _columns(len(panels))
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    heights = [max(panel.height(columns) for panel in row) for row in rows]
+    lines = max(_title(panel, len(panels)).count("<br>") + 1 for panel in panels)
+    gap = _AXIS + 6 + _LINE * lines
+    total = sum(heights) + gap * (len(rows) - 1)
+    y_title = next(filter(None, (panel.y.title.text for panel in panels)), "")
+    top = total
+    for row, height in zip(rows, heights, strict=True):
+        bottom = top - height
+        for column, panel in enumerate(row):
+            panel.x.domain = (0, 1) if columns == 1 else (0.57 * column, 0.43 + 0.57 * column)
+            panel.y.domain = bottom / total, top / total
+            _label_axes(panel, "" if column else panel.y.title.text or y_title, height, columns)
+            figure.add_annotation(
+                text=_title(panel, len(panels)),
+                **{"x": sum(panel.x.domain) / 2, "xref": "paper", "xanchor": "center"},
+                **{"y": top / total, "yref": "paper", "yanchor": "bottom"},
+                showarrow=False,
+                visible=bool(panel.title),
+            )
+            for trace in panel.traces:
+                if trace.type == "heatmap" and not trace.coloraxis:
+                    _place_bar(trace.colorbar, *panel.y.domain)
+        top = bottom - gap
+    _place_bar(figure.layout.coloraxis.colorbar, 1 - heights[0] / total, 1)
+    return total
+
+
+def _label_axes(panel: _Panel, y_title: str, height: int, columns: int) -> None:
+    panel.y.title = {"text": _wrapped(y_title, int(height / _CHARACTER) + 4), "standoff": 4}
+    panel.x.title = {"text": _wrapped(panel.x.title.text or "", 50 // columns), "standoff": 4}
+    for axis in (panel.x, panel.y):
+        axis.title.font.size = FONT
+    # A panel that shared its neighbour's tick labels no longer has that neighbour.
+    if panel.y.matches and panel.y.ticks != "":
+        panel.y.showticklabels = True
+    if panel.x.type == "category" and panel.x.showticklabels is not False:
+        panel.x.update(tickangle=0, nticks=10 // columns)
+    if panel.is_map and panel.y.dtick and panel.y.range:
+        panel.y.dtick = 1 + int(abs(panel.y.range[1] - panel.y.range[0]) * FONT // height)
+
+
+def _place_bar(bar: Any, bottom: float, top: float) -> None:
+    bar.update(x=1.01, y=bottom, yanchor="bottom", len=top - bottom, xpad=2, ypad=0, thickness=7)
+    bar.update(outlinewidth=0, title={"side": "right", "font_size": FONT})
+
+
+def _shrink(figure: go.Figure) -> None:
+    for trace in figure.data:
+        if trace.type == "scatter":
+            if trace.line.width is None:
+                trace.line.width = 1.3
+            if (size := trace.marker.size) is not None:
+                sizes = isinstance(size, tuple)
+                trace.marker.size = [0.65 * each for each in size] if sizes else 0.65 * size
+            if trace.marker.line.width:
+                trace.marker.line.width /= 2
+        elif trace.type == "heatmap" and trace.texttemplate:  # A value, then its interval.
+            trace.text = [[str(cell).replace(" (", "<br>(") for cell in row] for row in trace.text]
+        if trace.name:
+            trace.name = _wrapped(trace.name, 48)
+
+
+def _legend_height(figure: go.Figure) -> int:
+    """Plotly sets entries in columns as wide as the widest, unless all fit on one line."""
+    names = [
+        trace.name
+        for trace in figure.data
+        if trace.name and trace.showlegend is not False and trace.type != "heatmap"
+    ]
+    if figure.layout.showlegend is False or len(names) < 2:
+        figure.layout.showlegend = False
+        return 0
+    widths = [45 + _CHARACTER * max(map(len, name.split("<br>"))) for name in names]
+    across = len(names) if sum(widths) < WIDTH - 20 else max(1, int((WIDTH - 20) // max(widths)))
+    return 10 + 19 * -(-len(names) // across) + _LINE * "".join(names).count("<br>")

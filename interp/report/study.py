@@ -1,0 +1,86 @@
+"""The report of `study`: each question's answer, then the figures that it rests on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from interp.report import style
+from interp.report.parts import Report, Section
+from interp.runs.data import RunData
+
+_SHOWN = {
+    "accuracy": (),
+    "sweep": ("accuracy-k", "change-k", "classes-k"),
+    "probe": ("accuracy", "skills"),
+    "layer-sim": ("similarity", "gap"),
+    "attention": ("enrichment", "preference"),
+    "knockout": ("confirmed", "classes", "layers", "outputs"),
+}
+_ANSWER = Markup('<p class="finding">{}</p>')
+
+
+def draw(run: RunData, draw_part: Callable[[RunData], Report]) -> Report:
+    summary = run.tables["summary"]
+    findings, sections = [], []
+    for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
+        title, text = f"{number}. {question}", " ".join(answers(rows))
+        findings.append(f"{title}\n{text}")
+        parts = [part for part in rows["part"] if part in run.parts]
+        pages = " and ".join(f"{part}/report.html" for part in parts)
+        more = f"The study's folder has more in {pages}." if parts else ""
+        sections.append(Section(f"question-{number}", title, _ANSWER.format(text), more))
+        for part in parts:
+            sections += _sections(run, part, draw_part)
+    digest = summary[["part"]].assign(
+        ran=["no" if error else "yes" for error in summary["error"]],
+        contexts=[len(run.parts[p].episodes) if p in run.parts else 0 for p in summary["part"]],
+    )
+    return Report("How does the model compose these skills?", findings, digest, sections)
+
+
+def answers(rows: pd.DataFrame) -> list[str]:
+    """What each of these rows of a study's summary says."""
+    return [
+        row["answer"] or f"The part {row['part']} gave no answer. {row['error']}"
+        for _, row in rows.iterrows()
+    ]
+
+
+def _sections(run: RunData, part: str, draw_part: Callable[[RunData], Report]) -> Iterator[Section]:
+    own = run.parts[part]
+    if part == "accuracy":
+        yield _accuracy(own, run.skills)
+        return
+    for section in draw_part(own).sections:
+        if section.name in _SHOWN[part]:
+            yield replace(section, name=f"{part}-{section.name}")
+
+
+def _accuracy(run: RunData, skills: dict[str, str]) -> Section:
+    rows = run.tables["summary"]
+    kinds, value = rows["query_kind"], rows["accuracy"]
+    bars = go.Bar(
+        x=value.tolist(),
+        y=list(range(len(rows))),
+        orientation="h",
+        marker_color=[style.colour(kind) for kind in kinds],
+        error_x={
+            "array": (rows["accuracy_high"] - value).tolist(),
+            "arrayminus": (value - rows["accuracy_low"]).tolist(),
+            "thickness": 1,
+        },
+        hovertemplate="%{x:.3f}<extra></extra>",
+    )
+    names = kinds.map(lambda kind: f"{kind}: {skills[kind]}" if kind in skills else kind)
+    figure = style.named_rows(go.Figure(bars), names)
+    figure.update_xaxes(title_text="accuracy", range=[0, 1])
+    return Section(
+        "accuracy",
+        "Accuracy on each kind of query",
+        style.styled(figure, 100 + 36 * len(rows)),
+        f"The share of greedy answers that are exactly right, with k={run.settings['k'][0]} and "
+        f"kc={run.settings['kc'][0]}. {style.interval_note(rows['contexts'].min())}",
+    )

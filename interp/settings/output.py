@@ -1,0 +1,73 @@
+"""Where a run is saved, and the formats of its figures."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from interp.errors import InterpError, unknown
+from interp.settings.base import Settings
+
+IMAGES = ("svg", "pdf", "png")
+_FORMATS = (*IMAGES, "html")
+
+
+def _names(value: Any) -> Any:
+    if isinstance(value, str):
+        return tuple(each.strip() for each in value.split(","))
+    return tuple(value) if isinstance(value, Iterable) else value
+
+
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)]
+
+
+def _exportable(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Checked with the options, so that no run is computed for figures that cannot be made."""
+    formats = tuple(dict.fromkeys(name.lower() for name in names))
+    for name in formats:
+        if name not in _FORMATS:
+            raise unknown("figure format", name, _FORMATS)
+    if formats == ("html",):
+        return formats
+    try:
+        import kaleido  # noqa: F401
+        from choreographer.browsers import Chromium
+    except ImportError:
+        raise InterpError(
+            "Figures as svg, pdf or png need kaleido: install with the figures extra."
+        ) from None
+    if not shutil.which(Chromium.find_browser(skip_local=False) or ""):
+        raise InterpError(
+            "Figures as svg, pdf or png need Chrome or Chromium: install one, or set BROWSER_PATH "
+            "to its program."
+        )
+    return formats
+
+
+class FigureChoice(Settings):
+    figures: Annotated[Names, AfterValidator(_exportable)] | None = Field(
+        None,
+        exclude=True,
+        description="Also save each figure for a paper's column, as any of svg,pdf,png, and as a "
+        "page of its own. html saves only that page.",
+    )
+
+
+class Destination(Settings):
+    out: Folder | None = Field(None, exclude=True, description="The run folder to write.")
+    overwrite: bool = Field(
+        False, exclude=True, description="Replace the run folder that `out` already holds."
+    )
+
+
+class OutputSettings(FigureChoice, Destination):
+    """Not recorded in the run, which can be moved."""
+
+    @model_validator(mode="after")
+    def _figures_have_a_place(self) -> Self:
+        if self.figures and self.out is None:
+            raise InterpError("Figures are saved in the run's folder: give out too.")
+        return self
