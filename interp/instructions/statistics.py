@@ -10,7 +10,7 @@ import pandas as pd
 from interp.instructions.extra import require
 from interp.instructions.records import Record, load_records
 from interp.progress import progress
-from interp.result import Result
+from interp.result import Result, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
@@ -56,10 +56,7 @@ def stats(**options: Any) -> Result:
         tables={"summary": summary, "neighbours": neighbours},
         arrays={},
     )
-    result = Result(run)
-    if settings.out:
-        result.save(settings.out, overwrite=settings.overwrite)
-    return result
+    return deliver(run, settings)
 
 
 def _described(records: list[Record]) -> dict[str, Any]:

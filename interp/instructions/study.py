@@ -5,7 +5,7 @@ from typing import Any
 from interp.errors import InterpError
 from interp.instructions.extra import require
 from interp.instructions.records import hold_out, load_records
-from interp.result import Result
+from interp.result import Result, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
@@ -51,7 +51,4 @@ def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         tables=tables | {"models": job.models(), "losses": losses},
         arrays={},
     )
-    result = Result(run)
-    if job.base.leads:
-        result.save(settings.out, overwrite=settings.overwrite)
-    return result
+    return deliver(run, settings) if job.base.leads else Result(run)

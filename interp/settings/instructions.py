@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
-from interp.settings.experiments import Folder, OutputSettings
 from interp.settings.model import DEFAULT_MODEL
+from interp.settings.output import Folder, OutputSettings
 
 ORDERS = (1, 2, 3, 4)
 UNTUNED = 0
