@@ -89,7 +89,7 @@ def copied_cache(model: interp.HookedModel, episode: interp.Episode, batch: int)
 
 
 def traceable(model: Any, tokenizer: Any) -> Any:
-    """nnsight's wrapper, on a copy that shares the weights and keeps transformers' fused attention."""
+    """nnsight's wrapper, on a copy that shares the weights and keeps its fused attention."""
     twin = copy.deepcopy(model, {id(each): each for each in model.parameters()})
     return nnsight.TransformersModel(
         twin, tokenizer=copy.deepcopy(tokenizer), task="text-generation"
@@ -97,7 +97,7 @@ def traceable(model: Any, tokenizer: Any) -> Any:
 
 
 def traced(model: Any, prompts: list[str], batch: int) -> Vectors:
-    """As nnsight's docs advise: batches, one saved list of slices, and a stop after the last read."""
+    """As nnsight's docs advise: batches, one saved list of slices, and an early stop."""
     rows = []
     for start in range(0, len(prompts), batch):
         with model.trace(prompts[start : start + batch]) as tracer:

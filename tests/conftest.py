@@ -1,6 +1,10 @@
+import os
+import shutil
+
 import pytest
 import tiny
 import torch
+from playwright.sync_api import sync_playwright
 
 import interp
 
@@ -44,3 +48,31 @@ def model_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def smol():
     return interp.load(SMOL, device="cpu")
+
+
+@pytest.fixture
+def chromium():
+    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
+    if program is None and not os.environ.get("CI"):
+        pytest.skip("chromium is not installed")
+    return program or "chromium"
+
+
+@pytest.fixture
+def show(chromium):
+    """Open a run's report from disk. Any request for more, or any script error, fails the test."""
+    trouble = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1200, "height": 1000}, offline=True)
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda r: r.url.startswith("http") and trouble.append(r.url))
+
+        def show(folder, name="report.html"):
+            page.goto((folder / name).as_uri())
+            page.wait_for_selector("body[data-drawn]")
+            return page
+
+        yield show
+        browser.close()
+    assert not trouble

@@ -206,7 +206,7 @@ def test_out_of_memory_halves_the_chunk_and_changes_no_number(job, episode, cram
     model = tiny.pair("llama-gqa")[1]
     wanted = JOBS[job](model, episode)
     cramped(lambda rows, _: rows > 90)
-    with pytest.warns(UserWarning, match="going on with (64|32|16) tokens"):
+    with pytest.warns(UserWarning, match="going on with 1/(4|8|16) of the usual tokens"):
         assert_same(JOBS[job](model, episode), wanted)
 
 

@@ -1,38 +1,12 @@
 """Reports, as figures and in a real browser."""
 
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import interp
 from interp.result import Result
-
-
-@pytest.fixture
-def show():
-    """Open a run's report from disk. Any request for more, or any script error, fails the test."""
-    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if program is None and not os.environ.get("CI"):
-        pytest.skip("chromium is not installed")
-    trouble = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program or "chromium")
-        page = browser.new_page(viewport={"width": 1200, "height": 1000}, offline=True)
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda r: r.url.startswith("http") and trouble.append(r.url))
-
-        def show(folder):
-            page.goto((folder / "report.html").as_uri())
-            page.wait_for_selector("body[data-drawn]")
-            return page
-
-        yield show
-        browser.close()
-    assert not trouble
 
 
 def hover(page, panel, row, column, size):

@@ -36,6 +36,6 @@ def run_tree(passes: Passes, tokens: Tokens, reader: Reader) -> None:
 def _run_packs(passes: Passes, tokens: Tokens, reader: Reader) -> None:
     with progress(label="Queries", unit="query", total=len(tokens.suffixes)) as bar:
         context = passes.context(tokens.prefix, reader)
-        for pack in trees(tokens.suffixes, len(tokens.prefix), passes.chunk):
+        for pack in trees(tokens.suffixes, len(tokens.prefix), passes.reading_chunk(reader)):
             passes.run(pack, fork(context), reader)
             bar.update(len(pack.rows))

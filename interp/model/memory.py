@@ -70,6 +70,9 @@ class Chunk:
                 raise InterpError(_NO_ROOM)
             self._halvings += 1
         if self._halvings > before:
-            size = self.size(device)
-            warnings.warn(f"Out of memory: going on with {size} tokens per pass.", stacklevel=2)
+            times = 1 << self._halvings
+            warnings.warn(
+                f"Out of memory: going on with 1/{times} of the usual tokens per pass.",
+                stacklevel=2,
+            )
         return found

@@ -86,6 +86,14 @@ class Passes:
     def chunk(self) -> int:
         return self._chunk.size(self._device)
 
+    def reading_chunk(self, reader: Reader | None) -> int:
+        """For passes that unembed nothing. Fused attention holds no scores, so it has room."""
+        return self.chunk * (2 if self._fuses(reader) else 1)
+
+    def _fuses(self, reader: Reader | None) -> bool:
+        watched = (reader and reader.reads_attention) or (self._edit and self._edit.in_attention)
+        return self._can_fuse and not watched
+
     def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
         return self._chunk.fit(self._device, attempt, undo)
@@ -100,7 +108,8 @@ class Passes:
         # Bare: a cache built from the config would evict the keys that fall outside a window.
         cache = DynamicCache()
         # Equal pieces, since a short last one would cost nearly as much as a whole one.
-        size = max(1, math.ceil(len(ids) / max(1, round(len(ids) / self.chunk))))
+        pieces = max(1, round(len(ids) / self.reading_chunk(reader)))
+        size = max(1, math.ceil(len(ids) / pieces))
         for start in range(0, len(ids), size):
             self.run(line(ids[start : start + size], start), cache, reader)
         return cache
@@ -122,10 +131,7 @@ class Passes:
         bridge, first = self._bridge, self._windows[0]
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
         with swapped(self._linears), ExitStack() as stack:
-            watched = (reader and reader.reads_attention) or (
-                self._edit and self._edit.in_attention
-            )
-            if self._can_fuse and not watched:
+            if self._fuses(reader):
                 stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
             for block, window in zip(bridge.blocks, self._windows, strict=False):
