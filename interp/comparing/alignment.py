@@ -60,5 +60,5 @@ def _places(run: RunData) -> dict[tuple[str, int], int]:
 
 
 def _grams(run: RunData, rows: list[int]) -> Float[np.ndarray, "layer query query"]:
-    cosines = run.arrays["similarity"][:, *np.ix_(rows, rows)]
+    cosines = run.arrays["similarity"][:, rows][:, :, rows]
     return centred_grams(cosines, run.arrays["norms"][:, rows])
