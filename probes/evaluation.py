@@ -24,8 +24,8 @@ class Evaluation:
         auc_interval: Its 95% bootstrap interval, likewise conditional.
         control_accuracy: Accuracy of the same kind of probe on one shuffle of the labels.
         selectivity: `accuracy - control_accuracy`.
-        test_accuracy: Accuracy of the ridge probe that the permutation test uses.
-        p_value: Of `test_accuracy`, corrected by the maximum across layers.
+        ridge_accuracy: Accuracy of the ridge probe that the permutation test uses.
+        p_value: Of `ridge_accuracy`, corrected by the maximum across layers.
         chance: One over the number of classes.
         classes: The distinct labels, sorted.
         predictions: Held-out predicted labels; under transfer, those of the test set.
@@ -37,7 +37,7 @@ class Evaluation:
     auc_interval: Float[np.ndarray, "layer 2"]
     control_accuracy: Float[np.ndarray, " layer"]
     selectivity: Float[np.ndarray, " layer"]
-    test_accuracy: Float[np.ndarray, " layer"]
+    ridge_accuracy: Float[np.ndarray, " layer"]
     p_value: Float[np.ndarray, " layer"]
     chance: float
     classes: tuple[inputs.Label, ...]
@@ -96,12 +96,12 @@ def evaluate(
     auc, auc_interval = metrics.with_interval(
         metrics.within_fold_auc(test.y, held_out.scores, test.folds, weights)
     )
-    control = test_accuracy = p_value = np.full_like(accuracy, np.nan)
+    control = ridge_accuracy = p_value = np.full_like(accuracy, np.nan)
     if permutations:
         correct = held_out.guesses[1] == test_y[:, 1:2]
         control = metrics.mean_recall(test_y[:, 1], correct, weights[:, :1])[:, 0]
         # Shares that add up to one can overshoot it in the last bit.
-        test_accuracy = held_out.statistics[:, 0, 0].round(12)
+        ridge_accuracy = held_out.statistics[:, 0, 0].round(12)
         p_value = p_values(held_out.statistics)
     return Evaluation(
         accuracy=accuracy,
@@ -110,7 +110,7 @@ def evaluate(
         auc_interval=auc_interval,
         control_accuracy=control,
         selectivity=accuracy - control,
-        test_accuracy=test_accuracy,
+        ridge_accuracy=ridge_accuracy,
         p_value=p_value,
         chance=1 / len(train.classes),
         classes=train.classes,

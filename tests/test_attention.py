@@ -146,7 +146,7 @@ def test_zero_width_offsets_still_cover_the_text(episode):
         ids, special_tokens_mask = encoding.ids, encoding.special_tokens_mask
         offsets = tuple((start, start) for start, _ in encoding.offsets)
 
-    ends = _ids_and_ends(Collapsed, len(episode.context))[1]
+    ends = _ids_and_ends(Collapsed, len(episode.context), ())[1]
     assert ends.tolist() == [end for _, end in encoding.offsets]
     labelled = label_tokens(episode, tokenise(tiny.tokenizer(), episode).prefix_bounds, [])
     assert labelled["example"].tolist()[:2] == [-1, 0]

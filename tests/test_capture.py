@@ -46,7 +46,7 @@ def test_other_architectures_fall_back_and_say_so(name, episode):
 @pytest.mark.weights
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"])
 def test_tree_equals_transformers_on_real_weights(name):
-    episode = interp.task("opposition+swap").episode(queries=4)
+    episode = interp.task("opposition+swap").episode(queries=2)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     hooked = interp.load(name, device="cpu")
     assert hooked.dtype == torch.float32

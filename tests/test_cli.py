@@ -17,9 +17,9 @@ from interp.experiments.setup import Setup
 COMMAND = "import sys; from interp.cli.main import main; code = main(sys.argv[1:]); "
 
 
-def in_new_process(*arguments, then="sys.exit(code)", **environment):
+def in_new_process(*arguments, first="", then="sys.exit(code)", **environment):
     return subprocess.run(
-        [sys.executable, "-c", COMMAND + then, *map(str, arguments)],
+        [sys.executable, "-c", first + COMMAND + then, *map(str, arguments)],
         env={**os.environ, **environment},
         capture_output=True,
         text=True,
@@ -122,7 +122,8 @@ class Hub(BaseHTTPRequestHandler):
 
 def hub_error(name, port, tmp_path):
     local = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
-    done = in_new_process("layer-sim", "--model", name, **local)
+    at_once = "import time; time.sleep = lambda _: None; "  # The hub's client waits between tries.
+    done = in_new_process("layer-sim", "--model", name, first=at_once, **local)
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     return line

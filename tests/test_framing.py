@@ -105,3 +105,19 @@ def test_commands_record_the_template_and_keep_its_tokens_out_of_the_examples(pl
     assert chat.tables["cells"]["key"][0] != bare.tables["cells"]["key"][0]
     wanted = interp.load(model, chat_template=True).score(chat.episodes[0])["logp_answer"]
     assert chat.tables["results"]["logp_answer"].tolist() == pytest.approx(wanted.tolist())
+
+
+def test_a_line_break_that_opens_every_answer_is_given(plain, episode):
+    late = chatty()
+    late.chat_template = late.chat_template.replace("[assistant]\n", "[assistant]")
+    ours, wanted = (
+        interp.load(plain, tokenizer=each, chat_template=True).score(episode)["logp_answer"]
+        for each in (late, chatty())
+    )
+    assert ours.tolist() == wanted.tolist()
+
+
+def test_a_sweep_records_a_loaded_models_framing(plain):
+    model = interp.load(plain, tokenizer=chatty(), bos="never")
+    found = interp.sweep(model, k=1, kc=1, style="vanilla", queries=2, queries_per_context=2)
+    assert found.settings["bos"] == "never"

@@ -139,6 +139,24 @@ def test_a_users_prompts_are_split_between_the_scan_and_its_confirmation(model):
     assert "a context that it has seen" in " ".join(alone.warnings)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_block_of_no_token_and_contexts_of_unknown_history_are_warned_of(model):
+    episode = interp.Episode.from_text(
+        "a\ninput: b\n", ["in:"], ["real"], ["out"], spans=[("npu", "noise"), ("b", "real")]
+    )
+    options = {"block": "noise", "query_kind": "real", "scan": False, "controls": False}
+    said = " ".join(interp.knockout(model, prompts=episode, **options).warnings)
+    for part in ("'npu', so they cannot be blocked", "no token is blocked", "an earlier scan"):
+        assert part in said
+    with pytest.warns(UserWarning, match="hides no token"):
+        model.capture(episode, interventions=Block("noise"))
+
+
+def test_a_scan_of_some_heads_names_them(model):
+    found = interp.knockout(model, **SMALL, heads=1, layers=2, controls=False)
+    assert set(found.tables["summary"]["condition"]) == {BASELINE, "layer 2, heads 1"}
+
+
 def test_without_a_scan_the_fresh_contexts_are_the_same(model, result):
     alone = interp.knockout(model, **SMALL, sinks=True, scan=False, controls=False, layout="plain")
     ours, wanted = (r.tables["results"].query("condition == 'all layers'") for r in (alone, result))

@@ -88,7 +88,7 @@ def test_options_are_in_the_signature_and_checked(model):
     assert inspect.signature(interp.layer_sim).parameters["kc"].default == 5
     with pytest.raises(interp.InterpError, match="Unknown option 'layer'"):
         interp.layer_sim(model, layer=1)
-    with pytest.raises(interp.InterpError, match="keeps its device and dtype"):
+    with pytest.raises(interp.InterpError, match="leave out dtype"):
         interp.layer_sim(model, dtype="bfloat16")
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 import tiny
 import torch
-from test_report import show  # noqa: F401
 
 import interp
 from interp.analysis.similarity import contrasts, length_contrasts
@@ -177,7 +176,7 @@ def test_what_cannot_be_measured_is_refused(name, kinds, options, message, model
         getattr(interp, name)(model, prompts=given, **options)
 
 
-def test_labels_stay_text_everywhere(model_folder, show, tmp_path, capsys):  # noqa: F811
+def test_labels_stay_text_everywhere(model_folder, show, tmp_path, capsys):
     with (tmp_path / "<i>.csv").open("w", newline="") as file:
         spans = [[0, 11, HOSTILE[0]], [12, 23, HOSTILE[1]], [24, 33, HOSTILE[2]]]
         rows = zip(*queries(HOSTILE, 5, last=lambda kind: "<b>\x1b"), strict=True)

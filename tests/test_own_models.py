@@ -50,6 +50,7 @@ def test_an_adapter_equals_peft_and_leaves_a_loaded_one_intact(name, episode, tm
 def test_a_run_names_the_base_and_a_sweep_sees_either_change(tmp_path):
     model, folder = adapted("llama-gqa", tmp_path), str(tmp_path / "adapter")
     assert interp.load(folder)._facts()["base"] == str(tmp_path / "base")
+    assert interp.load(model).name == f"{tmp_path / 'base'} with an adapter"
     digests = [files_digest(locate(folder, None))]
     tiny.transformer("llama-gqa", initializer_range=0.1).save_pretrained(tmp_path / "base")
     digests.append(files_digest(locate(folder, None)))

@@ -197,3 +197,9 @@ def test_spans_cover_each_token_exactly_once(template):
             assert owners == ([span.kind] if span else []), seed
             assert [group] == (owners or ["unlabelled" if end else "sink"])
             assert owners or not end or seed % 2 == 0
+
+
+def test_unequal_contexts_are_doubted():
+    few, many = (interp.Episode.from_text(f"{n}\n", list("abc"[:n]), ["kind"] * n) for n in (1, 3))
+    assert "weigh each context equally" in " ".join(doubts([few, many]))
+    assert not list(doubts([many]))

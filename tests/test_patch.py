@@ -163,6 +163,25 @@ def test_a_probe_run_steers_each_layer_along_its_own_probe(model, plain, tmp_pat
     assert row["changed"] == pytest.approx(wanted, abs=1e-3)
     with pytest.raises(interp.InterpError, match="fitted on the site attn_out, not resid_post"):
         interp.patch(model, **SMALL, probe=tmp_path, site="resid_post")
+    run._run.model["revision"] = "abc"
+    with pytest.raises(interp.InterpError, match="fitted on the revision abc"):
+        interp.patch(model, **SMALL, probe=run.save(tmp_path, overwrite=True))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_sample_of_a_users_queries_keeps_their_pairs(model):
+    texts = [f"{kind}{n}:" for kind in "ab" for n in range(8)]
+    kinds = [text[0] for text in texts]
+    episode = interp.Episode.from_text("x\n", texts, kinds, [f"is {kind}" for kind in kinds])
+    options = {"steer": False, "head_layers": 0, "layers": 1}
+    (asked,) = interp.patch(model, prompts=episode, kinds="a,b", queries=3, **options).episodes
+    numbers = [query.text[1] for query in asked.queries]
+    assert len(numbers) == 6 and numbers[:3] == numbers[3:]
+
+
+def test_a_hook_that_is_not_on_the_residual_stream_is_not_changed(model, episode):
+    with pytest.raises(interp.InterpError, match="only the MLP"):
+        model.capture(episode, interventions=interp.Steer("hook_resid_mid", 1, torch.ones(32)))
 
 
 def test_a_users_queries_pair_in_order(model, result):
@@ -246,6 +265,7 @@ def test_twins_are_on_the_same_words_and_not_in_the_context(name):
         ({"kinds": "composite,simple"}, "Unknown kind of query"),
         ({"site": "mlp_out", "head_layers": 2}, "has no heads"),
         ({"steer": False, "strength": 2}, "strength would do nothing"),
+        ({"site": "hook_resid_mid"}, "only the MLP"),
         ({"strength": "nan"}, "Bad strength"),
         ({"probe": "nowhere"}, "no probe at"),
         ({"probe": __file__}, "give probe_layer"),

@@ -39,7 +39,7 @@ def test_a_signal_is_found_in_its_layer_only(method: str, n_classes: int) -> Non
     y = np.arange(240) % n_classes
     result = evaluate(planted(y), np.array(["a", "b", "c"])[y], method=method, **SPLIT)
     assert result.chance == 1 / n_classes
-    assert min(result.accuracy[1], result.auc[1], result.test_accuracy[1]) > 0.95
+    assert min(result.accuracy[1], result.auc[1], result.ridge_accuracy[1]) > 0.95
     assert result.p_value[1] == 1 / 1000
     assert (result.p_value[[0, 2]] > 0.05).all()
     np.testing.assert_allclose(result.accuracy[[0, 2]], result.chance, atol=0.1)
@@ -66,7 +66,7 @@ def test_a_leak_through_groups_needs_ungrouped_folds() -> None:
     leaky = evaluate(x, words % 2, folds=np.arange(240) % 3, permutations=0)
     assert grouped.accuracy_interval[0, 0] < 0.5 < grouped.accuracy[0] + 0.15
     assert leaky.accuracy[0] > 0.95
-    assert np.isnan([leaky.p_value, leaky.selectivity, leaky.test_accuracy]).all()
+    assert np.isnan([leaky.p_value, leaky.selectivity, leaky.ridge_accuracy]).all()
 
 
 @pytest.mark.parametrize("pattern", [[0, 0, 1], [0, 0, 0, 1, 1, 2]])
@@ -103,7 +103,7 @@ def test_p_value_matches_refitting_every_shuffle(width: int) -> None:
         guesses = cross_val_predict(model, x[:, layer], shuffles, cv=split) > 1 / 3
         accuracies[layer] = list(map(balanced_accuracy_score, shuffles.T, guesses.T))
     result = evaluate(x, y, permutations=9, method="mean-difference", **SPLIT)
-    np.testing.assert_allclose(result.test_accuracy, accuracies[:, 0])
+    np.testing.assert_allclose(result.ridge_accuracy, accuracies[:, 0])
     count = (accuracies[:, 1:].max(axis=0) >= accuracies[:, :1] - 1e-9).sum(axis=1)
     np.testing.assert_allclose(result.p_value, (1 + count) / 10)
 
@@ -141,7 +141,7 @@ def test_intervals_resample_contexts() -> None:
 def test_constant_and_counterbalanced_features_score_exactly_chance(method: str) -> None:
     x = np.stack([np.ones((240, 10)), np.repeat(noise(1)[:120, 0], 2, axis=0)], axis=1)
     result = evaluate(x, Y, method=method, permutations=19, **SPLIT)
-    np.testing.assert_allclose([result.accuracy, result.test_accuracy], 0.5)
+    np.testing.assert_allclose([result.accuracy, result.ridge_accuracy], 0.5)
     np.testing.assert_allclose(result.auc, 0.5, atol=1e-3)
     assert (result.p_value == 1).all()
 
@@ -168,7 +168,7 @@ def test_transfer_to_the_same_samples_is_cross_validation() -> None:
 def test_a_lucky_probe_of_noise_is_not_significant_transfer() -> None:
     target = noise(6, seed=1) + 10 * (Y[:, None, None] - 0.5)
     result = evaluate(noise(6), Y, test_x=target, test_labels=Y, **SPLIT, **TEST_SPLIT)
-    assert result.test_accuracy.max() > 0.7
+    assert result.ridge_accuracy.max() > 0.7
     assert result.p_value.min() > 0.05
 
 

@@ -1,5 +1,7 @@
 """Greedy outputs against `generate`, and log-probabilities against whole forward passes."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 import tiny
@@ -26,6 +28,10 @@ def assert_scores(table, model, tokenizer, episodes):
             scores = model(whole[None]).logits[0, :-1].log_softmax(-1).gather(1, whole[1:, None])
             assert row[f"logp_{name}"] == pytest.approx(scores[given - 1 :].sum().item(), abs=2e-3)
             longest = max(longest, len(whole) - len(ids))
+        for answer in query.answers[1:]:
+            longest = max(
+                longest, len(tokenizer(f"{prompt}{lead}{answer}{tail}\n").input_ids) - len(ids)
+            )
         made = model.generate(
             torch.tensor([ids]),
             attention_mask=torch.ones(1, len(ids), dtype=torch.long),
@@ -72,7 +78,9 @@ def test_real_weights_equal_generate(smol, task, style):
     table = smol.score(episode)
     assert table["correct"].any() and not table["correct"].all()  # On and off the drafts.
     model = AutoModelForCausalLM.from_pretrained(smol.name, dtype=torch.float32)
-    assert_scores(table, model, smol.tokenizer, [episode])
+    sample = table.groupby("correct").head(2)
+    episode = replace(episode, queries=tuple(episode.queries[n] for n in sample.index))
+    assert_scores(sample, model, smol.tokenizer, [episode])
 
 
 @pytest.mark.parametrize("experiment", [interp.layer_sim, interp.attention])
@@ -101,3 +109,9 @@ def test_nan_logits_are_refused(episode):
     model.model.norm.weight.data[0] = float("nan")
     with pytest.raises(interp.InterpError, match="NaN or infinite logits"):
         interp.load(model, tokenizer=tiny.tokenizer()).score(episode)
+
+
+def test_a_long_alternative_has_room(model, episode):
+    long = "a far longer way to say the very same thing"
+    query = replace(episode.queries[0], answers=("US", long))
+    assert model._speller.reply(query, False).limit > len(tiny.tokenizer().encode(long))

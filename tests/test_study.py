@@ -11,7 +11,7 @@ from interp.report.answers import answer
 
 pytestmark = pytest.mark.usefixtures("terse")
 
-PROMPTS = {"task": "past-tense+swap", "k": 2, "kc": 2, "queries": 4, "contexts": 5, "seed": 3}
+PROMPTS = {"task": "past-tense+swap", "k": 2, "kc": 2, "queries": 4, "contexts": 8, "seed": 3}
 FLAGS = ["--k", "1", "--kc", "1", "--queries", "4", "--contexts", "2"]
 
 
@@ -50,7 +50,7 @@ def test_every_part_gets_the_options(result):
     for name, k in {"accuracy": [2], "sweep": [1, 3]}.items():
         settings = result.parts[name].settings
         assert (settings["k"], settings["kc"], settings["seed"]) == (k, [2], [3])
-        assert set(result.parts[name].tables["summary"]["queries"]) == {20}
+        assert set(result.parts[name].tables["summary"]["queries"]) == {32}
 
 
 def test_the_folder_opens_whole_and_part_by_part(result, folder):
@@ -88,6 +88,7 @@ def test_a_random_model_gets_no_credit(result):
     assert "causes some" not in answers["knockout"]
 
 
+@pytest.mark.filterwarnings("ignore:The runs have the same")
 def test_studies_compare(result):
     compared = interp.compare(result, result, labels="a,b")
     assert set(compared.tables["summary"]["part"]) == set(result.parts) - {"accuracy"}

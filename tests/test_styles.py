@@ -10,7 +10,7 @@ from interp.dataset.expressions import bind
 from interp.dataset.files import word_list
 from interp.dataset.grading import grade
 from interp.dataset.pools import Item
-from interp.dataset.sampling import _Sampler, write
+from interp.dataset.sampling import Sampler, write
 from interp.dataset.tasks import definition, task_names
 from interp.settings.prompts import EpisodeSettings
 
@@ -22,7 +22,7 @@ def posed(kind, words, task="opposition+swap", **options):
     chosen, settings = definition(task), EpisodeSettings.of(**options)
     values = dict(zip(chosen.names(kind), words.split(), strict=True))
     item = Item(bind(chosen.shapes[kind], values), tuple(values.values()), 0)
-    case = _Sampler(chosen, settings).case(kind, item)
+    case = Sampler(chosen, settings).case(kind, item)
     episode = write(chosen, settings, [case], [case])
     assert from_records(*to_records([episode])) == [episode]
     return episode.context.removesuffix("\n\n"), episode.queries[0]

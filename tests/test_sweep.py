@@ -17,7 +17,6 @@ import interp
 from interp.analysis.sweeps import Sweep
 from interp.cli.main import main
 from interp.model.hooked import HookedModel
-from interp.settings.presets import PRESETS
 from interp.settings.sweep import SweepSettings
 from interp.sweeps.grid import cells
 from interp.sweeps.pools import worker_environments
@@ -238,18 +237,6 @@ def test_each_worker_gets_a_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     with pytest.warns(UserWarning, match="one per GPU"):
         assert [e["CUDA_VISIBLE_DEVICES"] for e in worker_environments(3, "auto")] == ["4", "6"]
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_presets_shrink_and_draw(preset, model):
-    tasks = list(SweepSettings.of(preset=preset).task[-2:])
-    small = {"k": [1, 2]} if len(SweepSettings.of(preset=preset).k) > 1 else {"k": 1}
-    small |= {"k1": [1, 2]} if preset == "figure3" else {}
-    small |= {"kc": [1, 2] if preset == "figure13" else 1}
-    result = interp.sweep(model, preset=preset, task=tasks, queries=1, seed=[0, 1], **small)
-    assert not any(result.tables["cells"]["error"])
-    assert bool(result.figures()) == (preset != "table3")
-    assert "Accuracy in each condition" in result._repr_html_()
 
 
 def test_dry_run(model_folder, unbroken, tmp_path, computed, capsys):

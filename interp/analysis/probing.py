@@ -108,7 +108,7 @@ def scores(found: probes.Evaluation) -> pd.DataFrame:
             **_with_interval("accuracy", found.accuracy, found.accuracy_interval),
             **_with_interval("auc", found.auc, found.auc_interval),
             "selectivity": found.selectivity,
-            "ridge_accuracy": found.test_accuracy,
+            "ridge_accuracy": found.ridge_accuracy,
             "p_value": found.p_value,
             "chance": found.chance,
         }

@@ -13,14 +13,17 @@ from interp.errors import InterpError
 from interp.settings.prompts import PromptSettings
 
 
-def own_episodes(settings: PromptSettings) -> list[Episode]:
-    """A file is read anew on every call."""
+def own_episodes(settings: PromptSettings, paired: Sequence[str] = ()) -> list[Episode]:
+    """A file is read anew on every call. The nth queries of the `paired` kinds belong together."""
     given = settings.prompts
     if isinstance(given, str):
         episodes = read_prompts(Path(given).expanduser())
     else:
         episodes = [_checked(each) for each in given]
     check_kinds(kinds_of(episodes))
+    for counts in ({each.kinds.count(kind) for kind in paired} for each in episodes):
+        if len(counts) > 1 and set(paired) <= set(kinds_of(episodes)):
+            raise InterpError(f"Each context needs as many {' as '.join(paired)} queries to pair.")
     if "queries" in settings.model_fields_set:
         episodes = [_sample(each, number, settings) for number, each in enumerate(episodes)]
     if (count := sum(len(each.queries) for each in episodes)) > limits.ROWS:
@@ -65,6 +68,12 @@ def doubts(episodes: Sequence[Episode]) -> Iterator[str]:
             f"{trailing} queries end with a space. Most tokenizers join it to the next word, so "
             "models answer worse after it."
         )
+    counts = [Counter(each.kinds) for each in episodes]
+    if any(len({own[kind] for own in counts} - {0}) > 1 for kind in kinds_of(episodes)):
+        yield (
+            "The contexts have unequal numbers of queries of one kind. Accuracies and other means "
+            "weigh each context equally, not each query."
+        )
     texts = {text for both in asked for text in both}
     if any("\xa0" in text for text in texts):
         yield "Some prompts hold a no-break space (U+00A0), which gives other tokens than a space."
@@ -85,7 +94,10 @@ def _checked(episode: object) -> Episode:
 
 
 def _sample(episode: Episode, number: int, settings: PromptSettings) -> Episode:
-    """`queries` of each kind, in their order. A smaller sample is part of a larger one."""
+    """`queries` of each kind, in their order. A smaller sample is part of a larger one.
+
+    Kinds of equal size keep the same places, and so keep their pairs.
+    """
     members: dict[str, list[int]] = {}
     for index, kind in enumerate(episode.kinds):
         members.setdefault(kind, []).append(index)
@@ -96,8 +108,10 @@ def _sample(episode: Episode, number: int, settings: PromptSettings) -> Episode:
             f"{len(members[fewest])} of {fewest!r}."
         )
     kept = sorted(
-        index
-        for kind, own in members.items()
-        for index in chance.shuffled(own, settings.seed, "sample", number, kind)[: settings.queries]
+        own[place]
+        for own in members.values()
+        for place in chance.shuffled(range(len(own)), settings.seed, "sample", number)[
+            : settings.queries
+        ]
     )
     return replace(episode, queries=tuple(episode.queries[index] for index in kept))

@@ -15,7 +15,6 @@ from interp.errors import InterpError
 from interp.experiments.setup import Setup
 from interp.model.attention import Attention, AttentionReader
 from interp.model.sinks import SINK_OBSERVERS
-from interp.model.tokens import token_spans
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
@@ -66,17 +65,7 @@ def _check_tokens(setup: Setup) -> None:
         raise InterpError("A context has no token of its own: it merges with the query.")
     if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
         setup.warn("The context is too short to detect sinks in; they count with their examples.")
-    missed = []
-    for episode, tokens in zip(setup.episodes, setup.tokens, strict=True) if setup.own else ():
-        reached = {span.example for span in token_spans(episode, tokens.prefix_bounds) if span}
-        missed += [
-            episode.context[s.start : s.end] for s in episode.spans if s.example not in reached
-        ]
-    if missed:
-        setup.warn(
-            f"No token starts in {len(missed)} of the spans, such as {missed[0]!r:.40}, so they "
-            "get no attention."
-        )
+    setup.warn_of_missed_spans("get no attention")
 
 
 def _task_groups(setup: Setup) -> tuple[list[str], Cells]:

@@ -45,6 +45,12 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         raise InterpError("Nothing would be blocked: a context has no such part of such examples.")
     setup = Setup(model, settings, scanned + fresh)
     setup.check_answers(every_candidate=False)
+    setup.warn_of_missed_spans("cannot be blocked")
+    if settings.prompts is not None and not settings.scan:
+        setup.warn(
+            "Without a scan, all your contexts count as fresh. If an earlier scan on them chose "
+            "these layers or heads, the effects lean towards it: test on other contexts."
+        )
     if {each.context for each in scanned} & {each.context for each in fresh}:
         setup.warn(
             "The scan is confirmed on other queries, but on a context that it has seen. Give "
@@ -56,8 +62,7 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     chosen = study.scan(range(len(scanned)), heads) if settings.scan else []
     if len(setup.layers) > 1 or not chosen:
         name = "all layers" if settings.layers == "all" else f"layers {settings.layers}"
-        name += "" if settings.heads == "all" else f", heads {settings.heads}"
-        chosen.append(Condition("confirm", name, block))
+        chosen.append(Condition("confirm", _with_heads(name, settings), block))
     checks = controls(settings, block, chosen[0], fresh, setup.warn) if settings.controls else []
     for warning in degenerate(checks, fresh, settings):
         setup.warn(warning)
@@ -67,6 +72,10 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     results = study.results()
     tables = {"summary": knockout_effects(results), "classes": class_shifts(results)}
     return setup.finish("knockout", tables | {"results": results}, {})
+
+
+def _with_heads(name: str, settings: KnockoutSettings) -> str:
+    return name if settings.heads == "all" else f"{name}, heads {settings.heads}"
 
 
 def _episodes(settings: KnockoutSettings) -> tuple[list[Episode], list[Episode]]:
@@ -98,7 +107,9 @@ class _Study:
         """The conditions to confirm, the strongest layer first."""
         settings, block = self._settings, self._block
         layers = [
-            Condition("layer scan", f"layer {n}", replace(block, layers=n), n)
+            Condition(
+                "layer scan", _with_heads(f"layer {n}", settings), replace(block, layers=n), n
+            )
             for n in self._setup.layers
         ]
         self._force(contexts, [Condition("layer scan", BASELINE), *layers], "Layers")
@@ -116,9 +127,10 @@ class _Study:
         return [replace(condition, stage="confirm") for condition in best]
 
     def decode(self, contexts: range, conditions: Sequence[Condition]) -> None:
-        setup = self._setup
+        setup, idle = self._setup, 0
         for context in progress(contexts, label="Fresh contexts", unit="context"):
             bench = self._benches[context]
+            idle += bench.resolve(self._block).has_idle_cut
             for condition in conditions:
                 block = condition.block_in(bench.episode, self._settings.seed)
                 if block and condition.deletes:
@@ -128,6 +140,11 @@ class _Study:
                     rows, _ = bench.decode(bench.resolve(block) if block else None)
                 self._add(condition, context, rows)
             self._benches.clear()
+        if idle:
+            setup.warn(
+                f"In {idle} of the {len(contexts)} fresh contexts no token is blocked, so nothing "
+                "can change: the spans hold no token's start, or only sinks."
+            )
 
     def results(self) -> pd.DataFrame:
         """A scan's rows have no output and no class."""

@@ -61,11 +61,8 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 def _with_twins(settings: PatchSettings) -> list[Episode]:
     if settings.prompts is not None:
-        episodes = only_kinds(own_episodes(settings), kinds := settings.kinds or ())
-        if any(each.kinds.count(kinds[0]) != each.kinds.count(kinds[1]) for each in episodes):
-            raise InterpError(
-                f"Each context needs as many {kinds[0]} as {kinds[1]} queries to pair."
-            )
+        kinds = settings.kinds or ()
+        episodes = only_kinds(own_episodes(settings, paired=kinds), kinds)
     else:
         task = definition(settings.task)
         if len(chosen := settings.kinds or twin_kinds(task)) < 2:
@@ -91,7 +88,7 @@ def _with_shorter(settings: PatchSettings) -> list[Episode]:
 class _Study:
     def __init__(self, setup: Setup, settings: PatchSettings) -> None:
         self._setup, self._settings, self._benches = setup, settings, Benches(setup)
-        spans = read_probes(settings, setup.model.name, setup.model.n_layers, setup.layers)
+        spans = read_probes(settings, setup.model, setup.layers)
         self._steering = Steering(settings, setup.layers, spans) if settings.steer else None
         self._head_layers = settings.head_layers if settings.has_heads else 0
         self._pairs: dict[int, Pairs] = {}

@@ -21,6 +21,7 @@ from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.passes import Reader
 from interp.model.scoring import Scoring
+from interp.model.tokens import token_spans
 from interp.result import Result, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
@@ -101,6 +102,19 @@ class Setup:
         """Refuse answers that do not fit in the model, where the experiment scores them itself."""
         for episode, tokens in zip(self.episodes, self.tokens, strict=True):
             self.model._replies(episode, tokens, every_candidate)
+
+    def warn_of_missed_spans(self, consequence: str) -> None:
+        missed = []
+        for episode, tokens in zip(self.episodes, self.tokens, strict=True) if self.own else ():
+            reached = {span.example for span in token_spans(episode, tokens.prefix_bounds) if span}
+            missed += [
+                episode.context[s.start : s.end] for s in episode.spans if s.example not in reached
+            ]
+        if missed:
+            self.warn(
+                f"No token starts in {len(missed)} of the spans, such as {missed[0]!r:.40}, so "
+                f"they {consequence}."
+            )
 
     def warn(self, message: str) -> None:
         """Tell the user now, and again in the report."""

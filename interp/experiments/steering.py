@@ -11,6 +11,7 @@ from torch import Tensor
 import probes
 from interp.errors import InterpError
 from interp.model.edits import Write
+from interp.model.hooked import HookedModel
 from interp.runs.folder import read_run
 from interp.settings.causal import PatchSettings
 from interp.settings.layers import pick_layers
@@ -19,9 +20,7 @@ Spans = dict[int, Float[np.ndarray, "row feature"]]
 """For each layer, the directions that its probe reads."""
 
 
-def read_probes(
-    settings: PatchSettings, model: str, n_layers: int, layers: list[int]
-) -> Spans | None:
+def read_probes(settings: PatchSettings, model: HookedModel, layers: list[int]) -> Spans | None:
     if (path := settings.probe) is None:
         return None
     if path.is_dir():
@@ -35,13 +34,13 @@ def read_probes(
             probe = probes.Probe.load(path)
         except (OSError, ValueError) as error:
             raise InterpError(str(error)) from None
-        spans = {pick_layers(settings.probe_layer, n_layers)[0]: probe.weights / probe.scale}
+        spans = {pick_layers(settings.probe_layer, model.n_layers)[0]: probe.weights / probe.scale}
     if not (spans := {layer: rows for layer, rows in spans.items() if layer in layers}):
         raise InterpError(f"{path} has no probe for any of the layers {settings.layers}.")
     return spans
 
 
-def _of_run(folder: Path, settings: PatchSettings, model: str) -> Spans:
+def _of_run(folder: Path, settings: PatchSettings, model: HookedModel) -> Spans:
     run = read_run(folder)
     # The matched design comes last. Its probes cannot be reading the query's tokens.
     names = sorted(
@@ -51,8 +50,11 @@ def _of_run(folder: Path, settings: PatchSettings, model: str) -> Spans:
         raise InterpError(f"{folder} holds no probes: give a folder that probe saved.")
     if settings.probe_layer is not None:
         raise InterpError("A probe run knows its layers: choose among them with layers.")
+    facts = model._origin.facts()
     for what, theirs, ours in [
-        ("model", run.model["name"], model),
+        ("model", run.model["name"], model.name),
+        *((name, run.model.get(name), facts.get(name)) for name in ("revision", "base_revision")),
+        ("position", run.settings["position"], settings.position),
         ("site", run.settings["site"], settings.site),
     ]:
         if theirs != ours:

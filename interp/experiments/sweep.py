@@ -97,6 +97,12 @@ def _settings(model: Any, options: dict[str, Any]) -> tuple[SweepSettings, Model
     settings = SweepSettings.of(**options, model=names)
     if (settings.workers or settings.scheduler) and not all(isinstance(e, str) for e in given):
         raise InterpError("Workers load the model themselves: give its name or its folder.")
+    frames = [None if isinstance(each, str) else each._frame.options for each in given]
+    if frames[0] and all(each == frames[0] for each in frames):
+        # For the record: loaded models keep their own framing, so it does not count as given.
+        chosen = settings.model_fields_set
+        kept = {name: value for name, value in frames[0].items() if name not in chosen}
+        settings = SweepSettings.model_construct(chosen, **dict(settings) | kept)
     return settings, dict(zip(names, given, strict=True))
 
 

@@ -67,9 +67,11 @@ class Speller:
             ids = self._after(before, f"{lead}{answer}{tail}{ending}")
             end = next((n for n, token in enumerate(ids, 1) if self.ends_line(token)), len(ids))
             drafts[name] = Draft(ids[:end], start)
-        limit = SLACK + max((len(draft.ids) for draft in drafts.values()), default=0)
+        longest = max((len(draft.ids) for draft in drafts.values()), default=0)
+        for answer in query.answers[1:] if query.scorable else ():
+            longest = max(longest, len(self._after(before, f"{lead}{answer}{tail}")) + 1)
         kept = {name: each for name, each in drafts.items() if every_candidate or name == "answer"}
-        return Reply(query, kept, limit, self.ends_line)
+        return Reply(query, kept, SLACK + longest, self.ends_line)
 
     def record(self, reply: Reply) -> dict[str, Any]:
         """The reply as a table's row."""

@@ -10,7 +10,7 @@ import torch
 
 from interp.dataset.episode import Episode
 from interp.model.answers import Reply
-from interp.model.edits import Cut, Edit, Write
+from interp.model.edits import Edit, Write
 from interp.model.hooked import HookedModel
 from interp.model.interventions import Intervention
 from interp.model.replay import Ask, Replay
@@ -56,7 +56,7 @@ class Bench:
     def resolve(self, *interventions: Intervention) -> Edit:
         return resolve(interventions, self.model.bridge, self.episode, self.tokens, self.sinks)
 
-    def edit(self, *changes: Cut | Write) -> Edit:
+    def edit(self, *changes: Write) -> Edit:
         return Edit(self.model.bridge, self.tokens, *changes)
 
     def replies(self, every_candidate: bool = False) -> list[Reply]:

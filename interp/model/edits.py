@@ -61,6 +61,7 @@ class Edit:
         self.in_attention = any(site.is_hook for site in self._writes.values())
         layers = [*(w.layer for w in self._writes), *(n for c in self._cuts for n in c.layers)]
         self.first_layer = min(layers, default=len(bridge.blocks))
+        self.has_idle_cut = not all(cut.keys.any() for cut in self._cuts)
         self.changes_context = any(cut.context.any() for cut in self._cuts)
 
     def touched(self, rows: Rows) -> Bool[np.ndarray, " row"]:

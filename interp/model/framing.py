@@ -84,4 +84,6 @@ def _chat_parts(tokenizer: Any) -> tuple[str, str, bool, str, str]:
         raise InterpError("This chat template rewrites its messages, so spans cannot be followed.")
     before, _, closing = answered.partition(_ANSWERED)
     opening = before.removeprefix(asked) if before.startswith(asked) else ""
-    return head, tail, sample not in spaced, opening if opening.isspace() else "", closing
+    # A line break ends an output, so one that opens every answer is given with the prompt.
+    given, line_break, opening = (opening if opening.isspace() else "").rpartition("\n")
+    return head, tail + given + line_break, sample not in spaced, opening, closing

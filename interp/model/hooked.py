@@ -164,6 +164,12 @@ class HookedModel:
     ) -> Edit | None:
         sinks = cache(lambda: self._sinks(tokens, layout))
         edit = resolve(interventions, self.bridge, episode, tokens, sinks)
+        if edit.has_idle_cut:
+            warnings.warn(
+                "A Block hides no token: no span fits all its choices, no token starts in those "
+                "that do, or they hold only sinks.",
+                stacklevel=3,
+            )
         return edit if edit.first_layer < self.n_layers else None
 
     def _sinks(self, tokens: Tokens, layout: str) -> list[int]:

@@ -161,6 +161,8 @@ def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedMo
     ):
         raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
     tokenizer = _tokenizer(origin, tokenizer)
+    if is_peft:
+        origin = Origin(f"{name} with an adapter", base=origin)
 
     def build() -> Any:
         # Building a bridge rewires the modules in place, so it gets a copy.

@@ -43,7 +43,9 @@ def locate(name: str, revision: str | None) -> Origin:
         raise InterpError(f"{name!r} is a folder, which has no revisions: leave revision out.")
     config = _file(name, revision, "config.json")
     # A model on the hub that has a config is whole, which saves asking for a second file.
-    adapter = _file(name, revision, ADAPTER_CONFIG) if local or config is None else None
+    adapter = _file(name, revision, ADAPTER_CONFIG) if local else None
+    if config is None and not local:
+        adapter = _hub_adapter(name, revision)
     if (found := adapter or config) is None:
         raise InterpError(f"{name!r} holds no model: it has no config.json or {ADAPTER_CONFIG}.")
     commit = None if local else found.parent.name  # The hub's cache names a snapshot so.
@@ -65,6 +67,17 @@ def _file(name: str, revision: str | None, file: str) -> Path | None:
             name, file, revision=revision, _raise_exceptions_for_missing_entries=False
         )
     return Path(found) if found else None
+
+
+def _hub_adapter(name: str, revision: str | None) -> Path | None:
+    """The last place to look. Unlike `_file`, it tells an absent file from an absent network."""
+    with reading(name):
+        try:
+            return Path(cached_file(name, ADAPTER_CONFIG, revision=revision))
+        except OSError as error:
+            if "does not appear to have" in str(error):
+                return None
+            raise
 
 
 def _base(name: str, path: Path) -> Origin:

@@ -15,7 +15,7 @@ from interp.model.edits import Cut, Edit, Write
 from interp.model.interventions import Block, Intervention, Names, Patch, Steer
 from interp.model.tokens import Tokens, token_spans
 from interp.settings.layers import LayerChoice, pick_layers
-from interp.settings.sites import OWN_SITES, outside_blocks, site_layers
+from interp.settings.sites import OWN_SITES, check_changeable, site_layers
 
 _SOURCES = ("query", "answer", "both", "all")
 
@@ -93,8 +93,7 @@ def _write(change: Patch | Steer, bridge: Any, queries: int) -> Write:
     if more:
         raise InterpError("A Patch or a Steer takes one layer: give one for each layer.")
     site_layers([change.site], layer, len(bridge.blocks))
-    if outside_blocks(change.site):
-        raise InterpError(f"{change.site} is in no layer, so it cannot be changed.")
+    check_changeable(change.site)
     given = change.values if isinstance(change, Patch) else change.direction
     try:
         values = given.detach() if torch.is_tensor(given) else torch.tensor(np.array(given))

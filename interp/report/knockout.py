@@ -24,7 +24,7 @@ def draw(run: RunData) -> Report:
     summary = run.tables["summary"]
     is_fresh = summary["stage"].isin(["confirm", "control"])
     fresh, scan = summary[is_fresh], summary[~is_fresh & (summary["condition"] != BASELINE)]
-    note = style.interval_note(fresh["contexts"].min())
+    note = style.interval_note(fresh["contexts"].min(), run.own_prompts)
     digest = in_numbers(fresh)
     sections = [
         Section(
@@ -159,8 +159,11 @@ def _classes(classes: pd.DataFrame) -> Section:
         "classes",
         "What the model answers",
         figure.update_xaxes(title_text="share of outputs", range=[0, 1]),
-        "Each output is the composite's answer, one skill's answer (simple1, simple2), a copy of "
-        "the input, partial (only some words or skills done), or other. Hover for the change.",
+        "Each output is the right answer, or other. Hover for the change."
+        if set(classes["class"]) <= {"answer", "other"}
+        else "Each output is the composite's answer, one skill's answer (simple1, simple2), a "
+        "copy of the input, partial (only some words or skills done), or other. Hover for the "
+        "change.",
     )
 
 

@@ -29,7 +29,7 @@ def draw(run: RunData) -> Report:
     summary, settings = run.tables["summary"], run.settings
     layers, heads = (summary[summary["change"] == name] for name in ("patch", "patch head"))
     steered = summary[~summary["change"].isin(["patch", "patch head"])]
-    note = style.interval_note(summary["contexts"].min())
+    note = style.interval_note(summary["contexts"].min(), run.own_prompts)
     where = "the last prompt token" + " and where the answers part" * settings["at_difference"]
     sections = [
         Section(

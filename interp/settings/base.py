@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from interp.errors import InterpError, unknown
 
@@ -29,6 +29,14 @@ class Settings(BaseModel):
         """The options of a base class, with the same ones counting as given."""
         given = self.model_fields_set & base.model_fields.keys()
         return base.of(**{name: getattr(self, name) for name in given})
+
+    @classmethod
+    def like(cls, name: str, default: Any, **checks: Any) -> Any:
+        """A field with the description of one of these, and other `checks` or else the same."""
+        field = cls.model_fields[name]
+        changed = Field(default, description=field.description, **checks)
+        changed.metadata = changed.metadata or list(field.metadata)
+        return changed
 
     @classmethod
     def _explain(cls, problem: Any) -> str:

@@ -12,15 +12,7 @@ from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.output import Folder, Names, OutputSettings
 from interp.settings.prompts import PromptSettings
-from interp.settings.sites import outside_blocks, site_layers
-
-
-def _instead(name: str, default: Any) -> Any:
-    """A field of the prompts' settings, with its checks and another default."""
-    field = PromptSettings.model_fields[name]
-    changed = Field(default, description=field.description)
-    changed.metadata = list(field.metadata)
-    return changed
+from interp.settings.sites import check_changeable, site_layers
 
 
 class LayerSettings(Settings):
@@ -33,10 +25,10 @@ class LayerSettings(Settings):
 
 
 class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
-    task: Any = _instead("task", "past-tense+swap")
-    k: int = _instead("k", 15)
+    task: Any = PromptSettings.like("task", "past-tense+swap")
+    k: int = PromptSettings.like("k", 15)
     queries: int = Field(12, ge=1, description="Queries of each kind that is asked, per context.")
-    contexts: int = _instead("contexts", 12)
+    contexts: int = PromptSettings.like("contexts", 12)
 
     score: ClassVar[bool] = False
     position: ClassVar[str] = "last"
@@ -124,8 +116,7 @@ class PatchSettings(CausalSettings):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
-        if outside_blocks(self.site):
-            raise InterpError(f"{self.site} is in no layer, so it cannot be patched.")
+        check_changeable(self.site)
         if not self.steer:
             self._refuse(["strength", "probe"], "Without steering")
         if self.probe is None and self.probe_layer is not None:

@@ -38,21 +38,13 @@ class InsideSettings(
         return site_layers([self.site], self.layers, n_layers)
 
 
-def _queries(default: int, least: int) -> Any:
-    return Field(default, ge=least, description=PromptSettings.model_fields["queries"].description)
-
-
-def _contexts(default: int) -> Any:
-    return Field(default, ge=1, description=PromptSettings.model_fields["contexts"].description)
-
-
 class LayerSimSettings(InsideSettings):
-    queries: int = _queries(100, least=4)
+    queries: int = PromptSettings.like("queries", 100, ge=4)
 
 
 class AttentionSettings(InsideSettings):
-    queries: int = _queries(20, least=2)
-    contexts: int = _contexts(10)
+    queries: int = PromptSettings.like("queries", 20, ge=2)
+    contexts: int = PromptSettings.like("contexts", 10)
     site: Literal["attn_out", "z"] = Field(
         "attn_out", description="With norm_weighted: take the norm after W_O, or before it."
     )
@@ -68,8 +60,8 @@ class AttentionSettings(InsideSettings):
 
 
 class ProbeSettings(InsideSettings):
-    queries: int = _queries(8, least=2)
-    contexts: int = _contexts(40)
+    queries: int = PromptSettings.like("queries", 8, ge=2)
+    contexts: int = PromptSettings.like("contexts", 40)
     site: Site = Field("resid_post", description=f"What to read: {SITES}")
     design: Literal["both", "plain", "matched"] = Field(
         "both",

@@ -29,6 +29,17 @@ def outside_blocks(site: str) -> bool:
     return after_blocks(site) or bool(_BEFORE.match(site))
 
 
+def check_changeable(site: str) -> None:
+    if outside_blocks(site):
+        raise InterpError(f"{site} is in no layer, so it cannot be changed.")
+    # It is an alias of the second norm's input, so the skip connection would keep the old value.
+    if site.endswith("hook_resid_mid"):
+        raise InterpError(
+            f"A change to {site} would reach only the MLP, and not the residual stream. Change "
+            "attn_out or resid_post, or ln2.hook_in for the MLP's input."
+        )
+
+
 def hook_name(site: str, layer: int) -> str:
     return site if outside_blocks(site) or _IN_BLOCK.fullmatch(site) else f"blocks.{layer}.{site}"
 

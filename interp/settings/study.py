@@ -2,16 +2,15 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from interp.errors import InterpError, unknown
 from interp.settings.base import Settings
 from interp.settings.causal import KnockoutSettings
 from interp.settings.experiments import AttentionSettings, LayerSimSettings, ProbeSettings
-from interp.settings.layers import layer_text
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
 from interp.settings.output import Names, OutputSettings
-from interp.settings.prompts import AnyTask, ExampleOrder, Examples, PromptSettings, Style
+from interp.settings.prompts import ExampleOrder, Examples, Style
 from interp.settings.sweep import Axis, SweepSettings
 
 _PROMPTS = ("task", "k", "kc", "seed", "operators", "style", "example_order", "layout")
@@ -27,11 +26,6 @@ _TAKES: dict[str, tuple[type[Settings], tuple[str, ...]]] = {
 _SWEEP_SIZE = 10  # Contexts, and queries in each.
 
 
-def _as_elsewhere(name: str, default: Any, **checks: Any) -> Any:
-    field = (PromptSettings.model_fields | KnockoutSettings.model_fields)[name]
-    return Field(default, description=field.description, **checks)
-
-
 def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
     for name in names:
         if name not in _TAKES:
@@ -40,27 +34,27 @@ def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class StudyChoice(Settings):
-    task: AnyTask = _as_elsewhere("task", "past-tense+swap")
+    task: Any = KnockoutSettings.like("task", "past-tense+swap")
     parts: Annotated[Names, AfterValidator(_in_order)] = Field(
         tuple(_TAKES), description="The parts to run."
     )
-    k: Examples = _as_elsewhere("k", 10)
+    k: int = KnockoutSettings.like("k", 10)
     sweep_k: Annotated[Axis[Examples], AfterValidator(lambda ks: tuple(sorted(ks)))] = Field(
         (2, 10, 20), description="The values of k that the sweep compares."
     )
-    kc: Examples = _as_elsewhere("kc", 5)
+    kc: int = KnockoutSettings.like("kc", 5)
     queries: int | None = Field(
         None, ge=1, description="Queries per context, in every part. Default: each part's own."
     )
     contexts: int | None = Field(
         None, ge=1, description="Contexts, in every part. Default: each part's own."
     )
-    seed: int = _as_elsewhere("seed", 0, ge=0)
-    operators: str | None = _as_elsewhere("operators", None)
-    style: Style = _as_elsewhere("style", "vanilla")
-    example_order: ExampleOrder = _as_elsewhere("example_order", "shuffled")
-    layers: Annotated[str, BeforeValidator(layer_text)] = _as_elsewhere("layers", "all")
-    head_layers: int = _as_elsewhere("head_layers", 3, ge=0)
+    seed: int = KnockoutSettings.like("seed", 0)
+    operators: str | None = KnockoutSettings.like("operators", None)
+    style: Style = KnockoutSettings.like("style", "vanilla")
+    example_order: ExampleOrder = KnockoutSettings.like("example_order", "shuffled")
+    layers: str = KnockoutSettings.like("layers", "all")
+    head_layers: int = KnockoutSettings.like("head_layers", 3)
     site: Site | None = Field(
         None, description=f"What probe and layer-sim read, in place of their own defaults: {SITES}"
     )
