@@ -35,7 +35,7 @@ _TASK_KINDS = re.compile("composite|simple[123]|neither")
 # Past Okabe and Ito's colours come Paul Tol's muted ones, which were chosen to the same end.
 _MUTED = ("#332288", "#999933", "#882255", "#44AA99", "#DDCC77", "#AA4499", "#117733", "#CC6677")
 _OTHERS = (BLUE, RED, GREEN, PINK, SKY, *_MUTED)
-SERIES = (INK, ORANGE, SKY, *_MUTED)
+SERIES = (INK, ORANGE, SKY, *_MUTED[1:], _MUTED[0])
 """For lines that are not kinds, such as runs or styles. No kind of a task has any of these."""
 
 Palette = Callable[[str], str]

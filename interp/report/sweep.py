@@ -91,7 +91,10 @@ def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
         f"The share of queries whose final answer is exactly right. {bands}",
     )
     if len(changes := sweep.changes(axis, by)):
-        figure = _lines(changes, axis, "accuracy", ["model"], lines)
+        # Each line starts from no change, or with two values they would all be dots in one place.
+        zero = dict.fromkeys(["accuracy", "accuracy_low", "accuracy_high"], 0.0)
+        starts = changes.drop_duplicates(by[:-1]).assign(**{axis: sweep.levels[axis][0]}, **zero)
+        figure = _lines(pd.concat([starts, changes]), axis, "accuracy", ["model"], lines)
         yield Section(
             f"change-{axis}",
             f"The change from {axis}={sweep.levels[axis][0]}",
