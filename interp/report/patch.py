@@ -123,7 +123,8 @@ def _overtaking(lens: pd.DataFrame | None) -> Iterator[str]:
         )
         yield (
             f"In the lens ({name}), the {last['candidate']} answer leads from layer "
-            f"{since.iloc[0]} on, and ends with a share of {style.estimate(last, 'share')}."
+            f"{since.iloc[0]} to layer {last['layer']}, the last one read, where its share is "
+            f"{style.estimate(last, 'share')}."
         )
 
 
