@@ -3,7 +3,7 @@
 import tempfile
 import time
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,12 +29,12 @@ def profile(model: "interp.HookedModel", episode: interp.Episode) -> None:
         start = time.perf_counter()
         model.capture(episode)
         total = time.perf_counter() - start
-    seconds: Counter[str] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     for event in profiler.key_averages():
         kind = next((kind for end, kind in _KINDS.items() if end in event.key), "other kernels")
         seconds[kind] += event.self_cpu_time_total / 1e6
-    seconds["Python"] = total - seconds.total()
-    for kind, spent in seconds.most_common():
+    seconds["Python"] = total - sum(seconds.values())
+    for kind, spent in seconds.items():
         print(f"{kind:32}{spent / total:7.0%} of a capture")
 
 
