@@ -118,6 +118,7 @@ _add_experiment("patch", PatchSettings, "Copy activations between runs, steer, a
 def sweep(**options: Any) -> int:
     """Score the model's answers over a grid of prompts."""
     options = given(options)
+    # A config file may name the folder. Figures need one, so they are checked once it is known.
     folder = SweepSettings.of(**options | {"figures": None}).out or new_folder("sweep")
     run = interp.sweep(**{**options, "out": folder})._run
     if run.command == "sweep-plan":

@@ -113,16 +113,17 @@ class _Study:
             for n in self._setup.layers
         ]
         self._force(contexts, [Condition("layer scan", BASELINE), *layers], "Layers")
-        best = self._strongest(layers, settings.confirm)
+        ranked = self._ranked(layers)
+        best = ranked[: settings.confirm]
         each = [
             Condition("head scan", f"layer {n}, head {h}", replace(block, layers=n, heads=h), n, h)
-            for n in sorted(c.layer for c in self._strongest(layers, settings.head_layers))
+            for n in sorted(c.layer for c in ranked[: settings.head_layers])
             for h in heads
             if len(heads) > 1
         ]
         if each:
             self._force(contexts, each, "Heads")
-            best += self._strongest(each, settings.confirm)
+            best += self._ranked(each)[: settings.confirm]
         self._benches.clear()
         return [replace(condition, stage="confirm") for condition in best]
 
@@ -149,8 +150,6 @@ class _Study:
     def results(self) -> pd.DataFrame:
         """A scan's rows have no output and no class."""
         table = pd.DataFrame(self._rows)
-        if "cut_off" not in table:
-            return table
         blank = table.fillna({"output": "", "final": "", "class": "", "cut_off": False})
         return blank.astype({"cut_off": bool})
 
@@ -160,10 +159,10 @@ class _Study:
             for each in conditions:
                 self._add(each, context, forced.score(*([each.block] if each.block else [])))
 
-    def _strongest(self, conditions: Sequence[Condition], count: int) -> list[Condition]:
+    def _ranked(self, conditions: Sequence[Condition]) -> list[Condition]:
         named = {condition.name: condition for condition in conditions}
-        effects = knockout_effects(self.results())
-        best = strongest(effects[effects["condition"].isin(named)], count)
+        effects = knockout_effects(pd.DataFrame(self._rows))
+        best = strongest(effects[effects["condition"].isin(named)], len(named))
         return [named[name] for name in best["condition"]]
 
     def _add(self, each: Condition, context: int, rows: list[dict[str, Any]]) -> None:

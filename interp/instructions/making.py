@@ -10,6 +10,7 @@ from interp.instructions.chained import chained_records
 from interp.instructions.extra import require
 from interp.instructions.records import SPLITS
 from interp.runs.atomic import replacing
+from interp.runs.folder import LEFT_BY_FILE_BROWSERS
 from interp.runs.jsonl import write_lines
 from interp.settings.base import takes
 from interp.settings.instructions import ORDERS, MakeSettings
@@ -55,7 +56,7 @@ def _check_destination(folder: Path, overwrite: bool) -> None:
         raise InterpError("Cannot save over the current folder. Name a folder inside it.")
     if folder.exists() and not folder.is_dir():
         raise InterpError(f"Cannot save to {folder}: it is a file, and a data set is a folder.")
-    held = {path.name for path in folder.glob("*")} - {".DS_Store", "Thumbs.db"}
+    held = {path.name for path in folder.glob("*")} - LEFT_BY_FILE_BROWSERS
     if held and held != _OWN:
         raise InterpError(f"{folder} holds files of your own, so it is never replaced.")
     if held and not overwrite:

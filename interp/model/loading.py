@@ -154,12 +154,10 @@ def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedMo
         raise InterpError("This bridge rounds its quantised embeddings. Give the model itself.")
     _refuse_offloaded(name, model)
     # A bridge's own tokenizer is the last resort: the bridge may have made it add a BOS.
-    if (
-        tokenizer is None
-        and not path
-        and (tokenizer := is_bridge and given.tokenizer) in (None, False)
-    ):
-        raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
+    if tokenizer is None and not path:
+        tokenizer = given.tokenizer if is_bridge else None
+        if tokenizer is None:
+            raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
     tokenizer = _tokenizer(origin, tokenizer)
     if is_peft:
         origin = Origin(f"{name} with an adapter", base=origin)

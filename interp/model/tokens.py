@@ -59,9 +59,10 @@ def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> To
         encoded = tokenizer([text for text, _ in batch], **_AS_IT_IS)
         for (text, shift), encoding in zip(batch, encoded.encodings, strict=True):
             ids, ends = _ids_and_ends(encoding, len(text), frame.start)
-            has_text = len(text) - len(frame.tail) > max(size + shift, len(frame.head))
+            query_start = max(size + shift, len(frame.head))
+            has_text = len(text) - len(frame.tail) > query_start
             prompts.append(ids)
-            query_lengths.append(int((ends > max(size + shift, len(frame.head))).sum()) * has_text)
+            query_lengths.append(int((ends > query_start).sum()) * has_text)
             if first_bounds is None:
                 first_bounds = _bounds(ends.tolist(), len(frame.head), shift)
     if first_bounds is None or not all(query_lengths):

@@ -127,16 +127,14 @@ def _knockout(run: RunData) -> str:
         verdict = "Attention to simple examples makes the right answer less likely."
     else:
         rows, verdict = tested, "No cause is confirmed." if before["contexts"] > 1 else _ONE_CONTEXT
-    row = rows.iloc[0]
+    row, them = rows.iloc[0], "simple examples" if rows is tested else "them"
     unclear = "" if row["accuracy_change_clear"] else ", too little to tell after correction"
     text = (
-        f"{verdict} Blocking attention to them in {row['condition']} takes accuracy on fresh "
+        f"{verdict} Blocking attention to {them} in {row['condition']} takes accuracy on fresh "
         f"contexts from {before['accuracy']:.2f} to {row['accuracy']:.2f}, a change of "
         f"{estimate(row, 'accuracy_change', '+.2f')}{unclear}. The right answer's log-probability "
         f"changes by {estimate(row, 'logp_change', '+.2f')}."
     )
-    if rows is tested:
-        text = text.replace("to them", "to simple examples", 1)
     results = run.tables["results"]
     unblocked = results[(results["stage"] == "confirm") & (results["condition"] == BASELINE)]
     errors = unblocked.loc[~unblocked["correct"], "class"].value_counts()

@@ -123,12 +123,7 @@ def _forest(rows: pd.DataFrame, scan: pd.DataFrame) -> go.Figure:
                 x=own[value].tolist(),
                 y=own["place"].tolist(),
                 name="on fresh contexts" if stage == "confirm" else "control",
-                error_x={
-                    "array": (own[f"{value}_high"] - own[value]).tolist(),
-                    "arrayminus": (own[value] - own[f"{value}_low"]).tolist(),
-                    "color": tone,
-                    "width": 0,
-                },
+                error_x=style.error_bars(own, value, color=tone, width=0),
                 marker={
                     "color": [tone if clear else "white" for clear in own[f"{value}_clear"]],
                     "line": {"color": tone, "width": 2},

@@ -61,17 +61,13 @@ def _sections(run: RunData, part: str, draw_part: Callable[[RunData], Report]) -
 
 def _accuracy(run: RunData, skills: dict[str, str]) -> Section:
     rows = run.tables["summary"]
-    kinds, value = rows["query_kind"], rows["accuracy"]
+    kinds = rows["query_kind"]
     bars = go.Bar(
-        x=value.tolist(),
+        x=rows["accuracy"].tolist(),
         y=list(range(len(rows))),
         orientation="h",
         marker_color=[style.colour(kind) for kind in kinds],
-        error_x={
-            "array": (rows["accuracy_high"] - value).tolist(),
-            "arrayminus": (value - rows["accuracy_low"]).tolist(),
-            "thickness": 1,
-        },
+        error_x=style.error_bars(rows, "accuracy", thickness=1),
         hovertemplate="%{x:.3f}<extra></extra>",
     )
     names = kinds.map(lambda kind: f"{kind}: {skills[kind]}" if kind in skills else kind)

@@ -128,6 +128,14 @@ def add_curve(
         figure.update_xaxes(title_text=x, dtick=1 if places[-1] - places[0] < 10 else None)
 
 
+def error_bars(rows: pd.DataFrame, value: str, **look: Any) -> dict[str, Any]:
+    return {
+        "array": (rows[f"{value}_high"] - rows[value]).tolist(),
+        "arrayminus": (rows[value] - rows[f"{value}_low"]).tolist(),
+        **look,
+    }
+
+
 def named_rows(figure: go.Figure, names: pd.Series) -> go.Figure:
     return figure.update_yaxes(
         tickvals=list(range(len(names))),

@@ -26,7 +26,7 @@ REPORT = "report.html"
 _DESCRIPTION, _ARRAYS = "run.json", "arrays.safetensors"
 _CONTEXTS, _PROMPTS = "contexts.jsonl", "prompts.jsonl"
 _DESCRIBED = ("command", "settings", "model", "skills", "layout", "versions", "warnings")
-_LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
+LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
 _NOT_DRAWN = "<p>The tables are whole, but this report is not drawn: run interp-run report.</p>"
 
 
@@ -56,7 +56,7 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 
 def _held(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.name not in _LEFT_BY_FILE_BROWSERS)
+    return sorted(path for path in folder.iterdir() if path.name not in LEFT_BY_FILE_BROWSERS)
 
 
 def _own_files(folder: Path) -> set[str] | None:

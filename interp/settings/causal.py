@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
+from interp.settings.experiments import ReadSettings
 from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.output import Folder, Names, OutputSettings
@@ -16,9 +17,7 @@ from interp.settings.sites import check_changeable, site_layers
 
 
 class LayerSettings(Settings):
-    layers: Annotated[str, BeforeValidator(layer_text)] = Field(
-        "all", description="all, a list (15,17,19), a range (10-20) or -1. Counted from 0."
-    )
+    layers: str = ReadSettings.like("layers", "all")
     head_layers: int = Field(
         3, ge=0, description="Try each head alone in this many of the strongest layers."
     )
@@ -81,7 +80,7 @@ class KnockoutSettings(CausalSettings):
 
 
 class PatchSettings(CausalSettings):
-    queries: int = Field(8, ge=1, description="Queries of each kind that is asked, per context.")
+    queries: int = CausalSettings.like("queries", 8)
     site: Site = Field("attn_out", description=f"What to copy and steer: {SITES}")
     pair: Literal["query", "context"] = Field(
         "query",

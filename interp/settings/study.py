@@ -58,9 +58,7 @@ class StudyChoice(Settings):
     site: Site | None = Field(
         None, description=f"What probe and layer-sim read, in place of their own defaults: {SITES}"
     )
-    position: Position = Field(
-        "last", description=LayerSimSettings.model_fields["position"].description
-    )
+    position: Position = LayerSimSettings.like("position", "last")
 
 
 class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
