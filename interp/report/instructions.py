@@ -7,7 +7,6 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from interp.report import style
-from interp.report.instructions_stats import tone
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 from interp.settings.instructions import UNTUNED
@@ -191,6 +190,8 @@ def _losses(losses: pd.DataFrame) -> go.Figure:
         means = rows.groupby((rows["step"] - 1) * 50 // len(rows)).agg(
             {"step": "max", "loss": "mean"}
         )
-        style.add_curve(figure, means, "loss", f"order {order}", tone(order), x="step")
+        style.add_curve(
+            figure, means, "loss", f"order {order}", style.order_colour(order), x="step"
+        )
     figure.update_xaxes(title_text="step").update_yaxes(title_text="loss", rangemode="tozero")
     return style.styled(figure, 360)

@@ -16,13 +16,7 @@ _BARS = {
     "output_length": "words per output",
 }
 _COMPARED = {"nearest_instruction": "instruction alone", "nearest_prompt": "with its input"}
-_TONES = (style.BLUE, style.ORANGE, style.GREEN, style.PINK, style.SKY, style.RED)
 _BINS = 20
-
-
-def tone(order: int) -> str:
-    """An order has the same colour in every figure."""
-    return _TONES[(order - 1) % len(_TONES)]
 
 
 def draw(run: RunData) -> Report:
@@ -62,7 +56,7 @@ def _bars(summary: pd.DataFrame) -> go.Figure:
         figure.add_bar(
             x=summary["order"].tolist(),
             y=summary[name].tolist(),
-            marker_color=[tone(order) for order in summary["order"]],
+            marker_color=[style.order_colour(order) for order in summary["order"]],
             hovertemplate="order %{x}: %{y:.2f}<extra></extra>",
             showlegend=False,
             row=1,
@@ -82,7 +76,7 @@ def _histograms(neighbours: pd.DataFrame) -> go.Figure:
                 y=(np.histogram(rows[name], edges)[0] / len(rows)).tolist(),
                 name=f"order {order}",
                 legendgroup=str(order),
-                marker_color=tone(order),
+                marker_color=style.order_colour(order),
                 hovertemplate="%{y:.1%}",
                 showlegend=column == 1,
                 row=1,

@@ -68,6 +68,11 @@ def palette(episodes: Sequence[Episode]) -> Palette:
     return lambda kind: own.get(kind, colour(kind))
 
 
+def order_colour(order: int) -> str:
+    """What `palette` gives this order of instruction, where the orders come in turn from 1."""
+    return _OTHERS[(order - 1) % len(_OTHERS)]
+
+
 def faded(hex_colour: str, opacity: float) -> str:
     return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
 
