@@ -25,9 +25,9 @@ from transformers import (
 )
 
 import interp
-from interp.model.kernels import linear
+from interp.model.engine.kernels import linear
 from interp.model.loading import pick_device, pick_dtype
-from interp.model.tokens import Tokens, tokenise
+from interp.model.text.tokens import Tokens, tokenise
 from interp.settings.model import DEFAULT_MODEL
 
 Vectors = Float[Tensor, "_query _layer _d_model"]

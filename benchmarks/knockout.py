@@ -12,10 +12,10 @@ from timing import Route, race
 from torch import Tensor
 
 import interp
-from interp.dataset.counterparts import asking
+from interp.dataset.variants import asking
 from interp.model.bench import Bench
 from interp.model.forced import Forced
-from interp.model.tokens import token_spans
+from interp.model.text.tokens import token_spans
 from interp.settings.causal import KnockoutSettings
 from interp.settings.model import DEFAULT_MODEL
 

@@ -18,7 +18,7 @@ import torch
 from capture import distinct_tokens
 
 import interp
-from interp.model.tokens import Tokens
+from interp.model.text.tokens import Tokens
 from interp.settings.model import DEFAULT_MODEL
 
 TASK = "past-tense+swap"

@@ -12,8 +12,8 @@ from timing import Route, race
 from transformers import AutoModelForCausalLM
 
 import interp
-from interp.dataset.sampling import spread_queries
-from interp.dataset.tasks import definition
+from interp.dataset.catalogue import definition
+from interp.dataset.sampling.sampler import spread_queries
 from interp.settings.model import DEFAULT_MODEL
 from interp.settings.prompts import EpisodeSettings
 

@@ -10,8 +10,8 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.dataset.episode import Episode
+from interp.registry import draw
 from interp.report.page import notebook_frame
-from interp.report.reports import draw
 from interp.report.saving import export_figures, pages
 from interp.runs.data import RunData
 from interp.runs.folder import read_run, write_run

@@ -33,7 +33,7 @@ def terse():
     """Outputs stop after this many tokens: a random model would never end its line."""
     with pytest.MonkeyPatch.context() as patch:
         cut_short = property(lambda r: bool(r.ids) and (r.ends_line(r.ids[-1]) or len(r.ids) >= 3))
-        patch.setattr("interp.model.answers.Reply.done", cut_short)
+        patch.setattr("interp.model.text.candidates.Reply.done", cut_short)
         yield 3
 
 

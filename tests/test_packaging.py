@@ -25,7 +25,7 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(model_folder, tmp_path):
     shutil.rmtree(source)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     script = (
-        "import interp, sys; from interp.dataset.files import DATA; print(DATA);"
+        "import interp, sys; from interp.dataset.tasks.builtin import DATA; print(DATA);"
         "interp.layer_sim(sys.argv[1], queries=4, out='run')"
     )
     done = subprocess.run(

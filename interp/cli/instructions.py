@@ -8,7 +8,7 @@ import click
 from interp.cli import terminal
 from interp.cli.flags import flags, given
 from interp.cli.output import new_folder, show
-from interp.settings.instructions import MakeSettings, StatsSettings, TrainSettings
+from interp.instructions.settings import MakeSettings, StatsSettings, TrainSettings
 
 
 @click.group()

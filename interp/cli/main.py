@@ -17,8 +17,10 @@ from interp.cli.flags import flags, given
 from interp.cli.instructions import instructions
 from interp.cli.output import new_folder, show
 from interp.errors import InterpError
+from interp.experiments.check.settings import CheckSettings
+from interp.experiments.study.settings import CompareSettings, StudySettings
+from interp.experiments.sweep.settings import SweepSettings
 from interp.settings.causal import CausalSettings, KnockoutSettings, PatchSettings
-from interp.settings.check import CheckSettings
 from interp.settings.experiments import (
     AttentionSettings,
     InsideSettings,
@@ -27,8 +29,6 @@ from interp.settings.experiments import (
 )
 from interp.settings.output import FigureChoice
 from interp.settings.prompts import PromptSettings
-from interp.settings.study import CompareSettings, StudySettings
-from interp.settings.sweep import SweepSettings
 
 _SOME_CELLS_FAILED = _SOME_PARTS_FAILED = _LAYOUTS_DIFFER = 3
 
@@ -43,8 +43,8 @@ def cli() -> None:
 @click.option("--task", metavar="TEXT", help="Check one task or .toml file, and show each kind.")
 def tasks(task: str | None) -> None:
     """List the tasks, with a composite example of each."""
-    from interp.dataset.sampling import example_of
-    from interp.dataset.tasks import definition, task_names
+    from interp.dataset.catalogue import definition, task_names
+    from interp.dataset.sampling.sampler import example_of
 
     if task is None:
         rows = [[name, *example_of(definition(name), "composite")] for name in task_names()]
@@ -59,9 +59,9 @@ def tasks(task: str | None) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Print the contexts and queries of a task or of your file, or write them to a file."""
+    from interp.dataset.catalogue import sample_episodes
     from interp.dataset.episode import to_flat_records
-    from interp.dataset.own_prompts import doubts
-    from interp.dataset.tasks import sample_episodes
+    from interp.dataset.files.own_prompts import doubts
     from interp.runs.atomic import replacing
     from interp.runs.jsonl import write_lines
 
@@ -88,7 +88,7 @@ def _add_experiment(
     command: str, settings: type[InsideSettings | CausalSettings], summary: str
 ) -> None:
     def run(**options: Any) -> None:
-        from interp.dataset.tasks import check_early
+        from interp.dataset.catalogue import check_early
         from interp.runs.folder import check_destination
 
         options = {"out": new_folder(command), **given(options)}
@@ -135,7 +135,7 @@ def sweep(**options: Any) -> int:
 )
 def study(**options: Any) -> int:
     """Answer five questions about a model and a task, in one report."""
-    from interp.dataset.tasks import definition
+    from interp.dataset.catalogue import definition
     from interp.runs.folder import check_destination
 
     options = {"out": new_folder("study"), **given(options)}
@@ -166,7 +166,7 @@ def compare(runs: tuple[Path, ...], **options: Any) -> None:
 def check(**options: Any) -> int:
     """Compare the fast tree layout with the plain one, on your model and device."""
     settings = CheckSettings.of(**given(options))
-    from interp.experiments.check import check
+    from interp.experiments.check.run import check
 
     found = check(settings.model, settings)
     if len(found.table):

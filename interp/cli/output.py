@@ -17,9 +17,9 @@ def new_folder(command: str) -> Path:
 
 
 def show(run: "RunData", folder: Path | None) -> None:
+    from interp.registry import draw
     from interp.report.page import cell
-    from interp.report.reports import draw
-    from interp.runs.figures import FIGURES, own_figures
+    from interp.runs.figure_files import FIGURES, own_figures
     from interp.runs.folder import REPORT
 
     drawn = draw(run)

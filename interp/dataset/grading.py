@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from interp.dataset.episode import Query
-from interp.dataset.writing import ARROW, MISSING
+from interp.dataset.sampling.writing import ARROW, MISSING
 
 _NUMBERED = re.compile(r"Step(\d+):(.*)")
 

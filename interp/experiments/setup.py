@@ -11,22 +11,22 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.analysis.accuracy import accuracy
-from interp.dataset.definition import COMPOSITE
+from interp.dataset.catalogue import definition
 from interp.dataset.episode import Episode
-from interp.dataset.own_prompts import doubts
-from interp.dataset.tasks import definition
-from interp.model.capture import Capture
+from interp.dataset.files.own_prompts import doubts
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.model.engine.passes import Reader
+from interp.model.engine.scoring import Scoring
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
-from interp.model.passes import Reader
-from interp.model.scoring import Scoring
-from interp.model.tokens import token_spans
+from interp.model.readers.capture import Capture
+from interp.model.text.tokens import token_spans
 from interp.result import Result, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.causal import CausalSettings
 from interp.settings.experiments import InsideSettings
+from interp.stats import accuracy
 
 # Below this accuracy on composite queries, a report warns.
 _CAN_DO = 0.25

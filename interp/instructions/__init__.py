@@ -4,8 +4,8 @@ An instruction of order n holds n sub-instructions. The names in `__all__` are p
 supported. Except for `make` without a generator, they need the `tune` extra.
 """
 
-from interp.instructions.making import make
-from interp.instructions.statistics import stats
-from interp.instructions.study import train
+from interp.instructions.describing.run import stats
+from interp.instructions.making.run import make
+from interp.instructions.training.run import train
 
 __all__ = ["make", "stats", "train"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 
-from interp.dataset.tables import Row, read_table
+from interp.dataset.files.tables import Row, read_table
 from interp.errors import InterpError
 
 SPLITS = ("train", "test")

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from interp.dataset.episode import Episode
-from interp.model.answers import Reply
-from interp.model.edits import Edit, Write
+from interp.model.engine.edits import Edit, Write
+from interp.model.engine.replay import Ask, Replay
+from interp.model.engine.resolving import resolve
 from interp.model.hooked import HookedModel
 from interp.model.interventions import Intervention
-from interp.model.replay import Ask, Replay
-from interp.model.resolving import resolve
-from interp.model.sinks import SinkFinder
+from interp.model.readers.sinks import SinkFinder
+from interp.model.text.candidates import Reply
 
 
 class Bench:

@@ -4,8 +4,8 @@ from itertools import islice
 from typing import Any
 
 from interp.model.bench import Bench
+from interp.model.engine.replay import Ask
 from interp.model.interventions import Intervention
-from interp.model.replay import Ask
 
 
 class Forced:

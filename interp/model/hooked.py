@@ -10,22 +10,22 @@ import torch
 
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
-from interp.model.answers import Reply, Speller
-from interp.model.architectures import Architecture
-from interp.model.capture import Activations, Capture
-from interp.model.decoding import PlainDecoder, TreeDecoder
-from interp.model.edits import Edit
-from interp.model.framing import Frame
+from interp.model.engine.architectures import Architecture
+from interp.model.engine.decoding import PlainDecoder, TreeDecoder
+from interp.model.engine.edits import Edit
+from interp.model.engine.layouts import run_plain, run_tree
+from interp.model.engine.memory import Chunk
+from interp.model.engine.passes import Passes, Reader, device_of
+from interp.model.engine.resolving import resolve
+from interp.model.engine.scoring import Scoring, open_replies
+from interp.model.engine.users_hooks import has_hooks
 from interp.model.interventions import Intervention
-from interp.model.layouts import run_plain, run_tree
-from interp.model.memory import Chunk
-from interp.model.origins import Origin
-from interp.model.passes import Passes, Reader, device_of
-from interp.model.resolving import resolve
-from interp.model.scoring import Scoring, open_replies
-from interp.model.sinks import SinkFinder
-from interp.model.tokens import Tokens, tokenise
-from interp.model.users_hooks import has_hooks
+from interp.model.readers.capture import Activations, Capture
+from interp.model.readers.sinks import SinkFinder
+from interp.model.sources.origins import Origin
+from interp.model.text.candidates import Reply, Speller
+from interp.model.text.framing import Frame
+from interp.model.text.tokens import Tokens, tokenise
 from interp.progress import progress
 from interp.settings.layers import LayerChoice
 from interp.settings.model import CaptureSettings, EngineSettings

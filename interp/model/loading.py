@@ -9,14 +9,14 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto import modeling_auto
 
 from interp.errors import InterpError
-from interp.model.adapters import has_adapter, own_copy, require_peft, with_adapter
-from interp.model.bridging import bridged, casts_to_integers
-from interp.model.framing import Frame
+from interp.model.engine.memory import NO_ROOM_FOR_WEIGHTS, explained
+from interp.model.engine.users_hooks import has_torch_hooks
 from interp.model.hooked import HookedModel
-from interp.model.hub import reading
-from interp.model.memory import NO_ROOM_FOR_WEIGHTS, explained
-from interp.model.origins import Origin, locate
-from interp.model.users_hooks import has_torch_hooks
+from interp.model.sources.adapters import has_adapter, own_copy, require_peft, with_adapter
+from interp.model.sources.bridging import bridged, casts_to_integers
+from interp.model.sources.hub import reading
+from interp.model.sources.origins import Origin, locate
+from interp.model.text.framing import Frame
 from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL, LoadSettings
 

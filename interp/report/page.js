@@ -1,4 +1,4 @@
-// The inverse of packing.py.
+// The inverse of figure_json.py.
 function unpack(_key, value) {
   if (!value || value.triangle === undefined) return value;
   const bytes = atob(value.triangle);

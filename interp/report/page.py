@@ -8,9 +8,9 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from interp.report.packing import figure_json
+from interp.registry import draw
+from interp.report.figure_json import figure_json
 from interp.report.parts import Report
-from interp.report.reports import draw
 from interp.runs.data import RunData
 
 _TEMPLATES = Environment(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from interp.errors import InterpError
+from interp.registry import draw
 from interp.report.export import figure_files
 from interp.report.page import render_page
-from interp.report.reports import draw
 from interp.runs.data import RunData
-from interp.runs.figures import write_figures
+from interp.runs.figure_files import write_figures
 
 
 def pages(run: RunData) -> dict[str, str]:

@@ -15,10 +15,10 @@ from safetensors import SafetensorError
 from interp.dataset.episode import from_records, to_records
 from interp.errors import InterpError
 from interp.runs.atomic import replacing
+from interp.runs.csv_files import read_table, write_table
 from interp.runs.data import RunData
-from interp.runs.figures import FIGURES, own_figures
+from interp.runs.figure_files import FIGURES, own_figures
 from interp.runs.jsonl import read_lines, write_lines
-from interp.runs.tables import read_table, write_table
 
 FORMAT_VERSION = 1
 REPORT = "report.html"

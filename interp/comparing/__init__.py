@@ -1,1 +1,0 @@
-"""Saved runs side by side. No model and no torch."""

@@ -1,0 +1,90 @@
+"""Tasks by name, from a file or from Python, and the episodes that settings ask for."""
+
+import os
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from interp.dataset.episode import Episode
+from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.sampling.sampler import sample_episode
+from interp.dataset.tasks.builtin import DATA
+from interp.dataset.tasks.definition import Definition
+from interp.dataset.tasks.task_files import define, read_definition
+from interp.errors import InterpError, unknown
+from interp.settings.base import takes
+from interp.settings.prompts import EpisodeSettings, NamedTask, PromptSettings, TaskChoice
+
+
+class Task(NamedTask):
+    """Two or more skills, each with its operator, and how they nest."""
+
+    def __init__(self, chosen: Definition) -> None:
+        self._definition = chosen
+        self.name = chosen.name
+
+    @takes(EpisodeSettings)
+    def episode(self, **options: Any) -> Episode:
+        """Sample a context of examples, and queries that share no word with it."""
+        return sample_episode(self._definition, EpisodeSettings.of(**options))
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}>"
+
+
+def task(name: str | os.PathLike[str], **keys: Any) -> Task:
+    """A built-in task such as `past-tense+swap`, or the one in a `.toml` file.
+
+    With the keys of a task file as arguments, it is a new task of this name, in which a skill can
+    have a `function` in place of a `table`.
+    """
+    chosen = TaskChoice.of(task=name).task
+    if not keys:
+        return Task(definition(chosen))
+    if not isinstance(chosen, str) or chosen in task_names() or _is_file(chosen):
+        raise InterpError(
+            f"The task {name} takes no {', '.join(keys)}. Options such as k go to episode(), "
+            "and a new task needs a new name."
+        )
+    return Task(define(chosen, keys, Path()))
+
+
+def task_names() -> list[str]:
+    return sorted(path.stem for path in (DATA / "tasks").glob("*.toml"))
+
+
+def definition(chosen: str | NamedTask) -> Definition:
+    """A user's file is read on every call, since it or its tables may have been edited."""
+    if isinstance(chosen, Task):
+        return chosen._definition
+    name = str(chosen)
+    return read_definition(Path(name).expanduser()) if _is_file(name) else _built_in(name)
+
+
+def _is_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+@cache
+def _built_in(name: str) -> Definition:
+    if name not in task_names():
+        raise InterpError(f"{unknown('task', name, task_names())} A task file ends in .toml.")
+    return read_definition(DATA / "tasks" / f"{name}.toml")
+
+
+def check_early(settings: PromptSettings) -> None:
+    """Raise what reading the task or the prompts would, and leave the warnings for that reading."""
+    with warnings.catch_warnings(action="ignore"):
+        if settings.prompts is None:
+            definition(settings.task)
+        elif not Path(settings.prompts).is_fifo():  # A pipe can be read only once.
+            own_episodes(settings)
+
+
+def sample_episodes(settings: PromptSettings) -> list[Episode]:
+    """The user's own prompts, or else episodes of the task."""
+    if settings.prompts is not None:
+        return own_episodes(settings)
+    chosen = definition(settings.task)
+    return [sample_episode(chosen, settings, context) for context in range(settings.contexts)]

@@ -1,0 +1,1 @@
+"""Reading the tables and prompt files that users bring."""

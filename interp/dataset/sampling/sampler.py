@@ -1,0 +1,113 @@
+"""The paper's episodes: simple and composite examples, then queries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from interp.dataset import seeded as chance
+from interp.dataset.episode import Episode
+from interp.dataset.sampling.cases import Case, text_of
+from interp.dataset.sampling.pools import Filter, Item, split
+from interp.dataset.sampling.writing import Writer
+from interp.dataset.tasks.definition import COMPOSITE, Definition
+from interp.dataset.tasks.expressions import Operator, bind, slots_in, step_order
+from interp.dataset.tasks.symbols import chosen_operators
+from interp.errors import InterpError, unknown
+from interp.settings.prompts import EpisodeSettings
+
+# Where the composite examples go among the simple kinds' blocks.
+_COMPOSITE_PLACE = {"composite-first": 0, "composite-middle": 1, "composite-last": None}
+
+
+def sample_episode(
+    task: Definition,
+    settings: EpisodeSettings,
+    context: int = 0,
+    fold: int | None = None,
+    keep: Filter = None,
+) -> Episode:
+    """The seed's episode number `context`, with queries from one fold or from all."""
+    sampler = Sampler(task, settings)
+    each, left = divmod(settings.queries, len(task.simple_kinds))
+    counts = {kind: each + (index < left) for index, kind in enumerate(task.simple_kinds)}
+    queries = [
+        sampler.case(kind, item)
+        for kind, count in {COMPOSITE: settings.queries, **counts}.items()
+        for item in sampler.pools.queries(kind, count, context, fold, keep)
+    ]
+    return sampler.episode(context, queries)
+
+
+def spread_queries(
+    task: Definition, settings: EpisodeSettings, kind: str, per_context: int
+) -> Iterator[Episode]:
+    """Distinct queries of one kind, `per_context` of them against each context in turn."""
+    if kind not in task.shapes:
+        raise unknown(f"query kind for {task.name}:", kind, task.shapes)
+    sampler = Sampler(task, settings)
+    items = sampler.pools.queries(kind, settings.queries, 0)
+    for context, start in enumerate(range(0, len(items), per_context)):
+        cases = [sampler.case(kind, item) for item in items[start : start + per_context]]
+        yield sampler.episode(context, cases)
+
+
+def example_of(task: Definition, kind: str) -> tuple[str, str]:
+    """The input and the answer of the first query of a kind."""
+    sampler = Sampler(task, EpisodeSettings.of())
+    case = sampler.case(kind, sampler.pools.queries(kind, 1, 0)[0])
+    return text_of(case.shown()), case.answers()[0]
+
+
+def example_counts(task: Definition, settings: EpisodeSettings) -> dict[str, int]:
+    own = {"simple1": settings.k1, "simple2": settings.k2, COMPOSITE: settings.kc}
+    return {kind: settings.k if (n := own.get(kind)) is None else n for kind in task.shapes}
+
+
+def write(
+    task: Definition, settings: EpisodeSettings, shuffled: Sequence[Case], queries: Sequence[Case]
+) -> Episode:
+    """An episode in the settings' style and order of examples."""
+    examples = list(shuffled)
+    if settings.example_order != "shuffled":
+        blocks = [*task.simple_kinds, "neither"]
+        place = _COMPOSITE_PLACE[settings.example_order]
+        blocks.insert(len(blocks) if place is None else place, COMPOSITE)
+        examples.sort(key=lambda case: blocks.index(case.kind))
+    writer = Writer(settings.style, step_order(task.shapes[COMPOSITE]), task.template)
+    return writer.episode(examples, queries)
+
+
+class Sampler:
+    def __init__(self, task: Definition, settings: EpisodeSettings) -> None:
+        self.task, self.settings, self.pools = task, settings, split(task, settings.seed)
+        self.operators = chosen_operators(task, settings.operators)
+        self.irrelevant = None if settings.ablate == "none" else self._irrelevant()
+
+    def _irrelevant(self) -> Operator:
+        if (other := self.task.irrelevant) is None:
+            raise InterpError(f"{self.task.name} declares no irrelevant task to ablate with.")
+        for own in self.operators:
+            if own.name == other.name or set(own.symbol.split()) & set(other.symbol.split()):
+                raise InterpError(
+                    f"Cannot ablate {self.task.name}: its irrelevant task, {other.name} written "
+                    f"{other.symbol!r}, collides with {own.name} written {own.symbol!r}."
+                )
+        return other
+
+    def case(self, kind: str, item: Item) -> Case:
+        case = Case(kind, item, self.operators, slots_in(item.expression))
+        if kind == COMPOSITE:
+            return replace(case, ablate=self.settings.ablate, irrelevant=self.irrelevant)
+        names = self.task.names(kind)
+        if set(names) != set(self.task.names(COMPOSITE)):
+            return case
+        words = dict(zip(names, item.words, strict=True))
+        return replace(case, composite=bind(self.task.shapes[COMPOSITE], words))
+
+    def episode(self, context: int, queries: Sequence[Case]) -> Episode:
+        # Each example has a fixed rank, so adding examples never reorders the ones already there.
+        ranked = {
+            chance.number(self.settings.seed, "order", context, kind, index): self.case(kind, item)
+            for kind, count in example_counts(self.task, self.settings).items()
+            for index, item in enumerate(self.pools.examples(kind, count, context))
+        }
+        return write(self.task, self.settings, [ranked[rank] for rank in sorted(ranked)], queries)

@@ -1,0 +1,69 @@
+"""What a task is."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from interp.dataset.tasks.expressions import Expression, Operator, leaves
+from interp.errors import InterpError
+
+COMPOSITE = "composite"
+
+
+class Template(NamedTuple):
+    """An example is these, with the input after the first and the output after the third."""
+
+    opening: str
+    closing: str
+    """A query ends here. Spaces after it go with the answer, as tokenizers have it."""
+    before_answer: str
+    after_answer: str
+
+    @classmethod
+    def of(cls, text: str) -> "Template":
+        found = re.fullmatch(r"(.*)\{input\}(.+)\{output\}(.*)", text, re.DOTALL)
+        if not found or len(re.findall(r"\{\w+\}", text)) != 2:
+            raise InterpError(
+                f"Bad template {text!r}: it needs {{input}}, some text, then {{output}}, and no "
+                "other field."
+            )
+        opening, between, after = found.groups()
+        if after and not after.startswith("\n"):
+            raise InterpError(
+                f"Bad template {text!r}: an answer is read up to a line break, so one must follow "
+                "{output} at once. TOML reads \\n only between double quotes."
+            )
+        closing = between.rstrip(" ")
+        return cls(opening, closing, between[len(closing) :], after or "\n\n")
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """Skills with their operators, how they nest, and the words that they work on."""
+
+    name: str
+    operators: tuple[Operator, ...]
+    shapes: dict[str, Expression]
+    """Each kind's expression, over the names in `inputs`. The composite comes first."""
+    inputs: dict[str, tuple[str, ...]]
+    """The words that each name can stand for."""
+    holds_out_words: bool
+    """Whether context and queries share no word, or only no whole item."""
+    irrelevant: Operator | None
+    """The unrelated task that ablations borrow an operator or answers from."""
+    template: Template
+
+    def names(self, kind: str) -> list[str]:
+        """The inputs of a kind, from left to right."""
+        return list(dict.fromkeys(name for name, _ in leaves(self.shapes[kind])))
+
+    @property
+    def simple_kinds(self) -> list[str]:
+        """One kind per operator, in the same order."""
+        return [kind for kind in self.shapes if kind != COMPOSITE]
+
+    @property
+    def skills(self) -> dict[str, str]:
+        """The skill that each simple kind stands for."""
+        names = [operator.name for operator in self.operators]
+        return dict(zip(self.simple_kinds, names, strict=True))

@@ -1,0 +1,167 @@
+"""An input as an expression tree. Printing it gives the input; evaluating it gives the answers."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, cycle, product
+from typing import NamedTuple
+
+from interp.dataset.tasks.skills import Skill, Words, WordSkill
+from interp.errors import InterpError, unknown
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A skill, and how one task writes it."""
+
+    name: str
+    skill: Skill
+    symbol: str
+    """One symbol, or an opening and a closing one with a space between. Empty for none."""
+    format: str
+    """`{op}` is the next symbol, and `{x}` and `{y}` are the operands."""
+    nested: str
+    """The format inside another skill's operand."""
+
+
+@dataclass(frozen=True)
+class Apply:
+    """The task's operator number `slot`, applied to its operands."""
+
+    slot: int
+    operands: tuple["Expression", ...]
+
+
+Expression = tuple[str | Apply, ...]
+"""Words and applications, side by side."""
+
+
+class Piece(NamedTuple):
+    """A stretch of text, and which part of an example it is."""
+
+    text: str
+    part: str
+
+
+def parse(source: str, skills: Sequence[str]) -> Expression:
+    """Read `swap(opposition(a b))` or `two-sum(a, b)`. Bare names are left as words."""
+    tokens = iter([*re.findall(r"[\w-]+\(?|\S", source), ""])
+
+    def until_separator() -> tuple[Expression, str]:
+        nodes: list[str | Apply] = []
+        while (token := next(tokens, "")) not in (",", ")", ""):
+            nodes.append(application(token[:-1]) if token.endswith("(") else token)
+        return tuple(nodes), token
+
+    def application(name: str) -> Apply:
+        operands, separator = [], ","
+        while separator == ",":
+            operand, separator = until_separator()
+            operands.append(operand)
+        if name not in skills:
+            raise InterpError(f"In {source!r}: {unknown('skill', name, skills)}")
+        if separator != ")" or not all(operands):
+            raise InterpError(f"Cannot read {name}(...) in the expression {source!r}.")
+        return Apply(skills.index(name), tuple(operands))
+
+    expression, separator = until_separator()
+    if separator:
+        raise InterpError(f"Stray {separator!r} in the expression {source!r}.")
+    return expression
+
+
+def leaves(
+    expression: Expression, above: tuple[int, ...] = ()
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each word from left to right, with the slots that apply to it, innermost first."""
+    for node in expression:
+        if isinstance(node, str):
+            yield node, above
+        else:
+            for operand in node.operands:
+                yield from leaves(operand, (node.slot, *above))
+
+
+def slots_in(expression: Expression) -> frozenset[int]:
+    return frozenset(slot for _, slots in leaves(expression) for slot in slots)
+
+
+def step_order(expression: Expression) -> list[int]:
+    """The slots as a chain of thought applies them: innermost first, then in the task's order."""
+    depth: dict[int, int] = {}
+    for _, slots in leaves(expression):
+        for level, slot in enumerate(slots):
+            depth[slot] = max(level, depth.get(slot, 0))
+    return sorted(depth, key=lambda slot: (depth[slot], slot))
+
+
+def bind(expression: Expression, values: Mapping[str, str]) -> Expression:
+    """Put words in place of the names."""
+    return tuple(
+        values[node]
+        if isinstance(node, str)
+        else Apply(node.slot, tuple(bind(operand, values) for operand in node.operands))
+        for node in expression
+    )
+
+
+def render(
+    expression: Expression, operators: Sequence[Operator], nested: bool = False
+) -> list[Piece]:
+    """The expression as a prompt shows it."""
+    pieces = []
+    for index, node in enumerate(expression):
+        if index:
+            pieces.append(Piece(" ", "template"))
+        if isinstance(node, str):
+            pieces.append(Piece(node, "operand"))
+            continue
+        operator = operators[node.slot]
+        symbols = cycle(operator.symbol.split())
+        operands = dict(zip(("{x}", "{y}"), node.operands, strict=False))
+        for field in re.split(r"(\{\w+\})", operator.nested if nested else operator.format):
+            if field == "{op}":
+                pieces.append(Piece(next(symbols), "operator"))
+            elif field in operands:
+                pieces += render(operands[field], operators, nested=True)
+            elif field:
+                pieces.append(Piece(field, "template"))
+    return pieces
+
+
+def evaluate(
+    expression: Expression, operators: Sequence[Operator], active: Collection[int]
+) -> list[Words]:
+    """Every accepted result of applying the `active` slots, the usual one first.
+
+    A skill that is not active passes its first operand on unchanged.
+    """
+
+    def results(node: str | Apply) -> list[Words]:
+        if isinstance(node, str):
+            return [(node,)]
+        operands = [evaluate(operand, operators, active) for operand in node.operands]
+        if node.slot not in active:
+            return operands[0]
+        skill = operators[node.slot].skill
+        if isinstance(skill, WordSkill):
+            return [each for words in operands[0] for each in product(*map(skill.results, words))]
+        return [words for choice in product(*operands) if (words := skill.result(*choice))]
+
+    return list(dict.fromkeys(tuple(chain(*parts)) for parts in product(*map(results, expression))))
+
+
+def reduce(
+    expression: Expression, operators: Sequence[Operator], slot: int, active: bool
+) -> list[Expression]:
+    """One step of a chain: every accepted way to replace the innermost `slot` by its result."""
+
+    def variants(node: str | Apply) -> Sequence[Expression]:
+        if isinstance(node, str):
+            return [(node,)]
+        if node.slot == slot:
+            return evaluate((node,), operators, [slot] if active else [])
+        inner = [reduce(operand, operators, slot, active) for operand in node.operands]
+        return [(Apply(node.slot, operands),) for operands in product(*inner)]
+
+    return [tuple(chain(*parts)) for parts in product(*map(variants, expression))]

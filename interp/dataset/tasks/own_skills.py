@@ -1,0 +1,62 @@
+"""Skills from a user's table or function."""
+
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from interp.dataset.files.tables import Row, read_table
+from interp.dataset.tasks.skills import PhraseSkill, Skill, Words, WordSkill
+from interp.errors import InterpError
+
+
+def table_words(path: Path) -> list[str]:
+    """The column `input`."""
+    return [
+        _word(row, "input") for row in read_table(path, [["input"]], ["output", "alternatives"])
+    ]
+
+
+def table_skill(path: Path) -> WordSkill:
+    """An input in several rows has several accepted outputs, the first being the usual one."""
+    results: dict[str, dict[str, None]] = {}
+    for row in read_table(path, [["input", "output"]], ["alternatives"]):
+        outputs = [_word(row, "output"), *row.several("alternatives")]
+        results.setdefault(_word(row, "input"), {}).update(dict.fromkeys(outputs))
+    return WordSkill(lambda word: list(results.get(word, ())))
+
+
+def _word(row: Row, column: str) -> str:
+    if "\n" in (word := row.filled(column).strip()):
+        raise row.error(f"{column} holds a line break, and an answer ends at the first one.")
+    return word
+
+
+def function_skill(name: str, function: Callable[..., Any], operands: int, whole: bool) -> Skill:
+    """Called once for each input, so that a prompt's steps and answers agree whatever it does."""
+
+    @cache
+    def results(*texts: str) -> list[str]:
+        call = f"{name}({', '.join(map(repr, texts))})"
+        try:
+            found = function(*texts)
+        except Exception as error:
+            raise InterpError(
+                f"{call} raised {error!r}. A skill should return None where it does not apply."
+            ) from error
+        listed = [] if found is None else found if isinstance(found, list | tuple) else [found]
+        if not all(map(_is_answer, listed)) or (len(listed) > 1 and (whole or operands > 1)):
+            raise InterpError(f"{call} should give one line of text, not {found!r:.60}.")
+        return [str(each).strip() for each in listed]
+
+    def of_phrases(*phrases: Words) -> Words:
+        return tuple(word for text in results(*map(" ".join, phrases)) for word in text.split())
+
+    return PhraseSkill(of_phrases, operands) if whole or operands > 1 else WordSkill(results)
+
+
+def _is_answer(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value.strip().splitlines()) == 1
+    return isinstance(value, Integral) and not isinstance(value, bool)

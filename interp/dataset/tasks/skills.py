@@ -1,0 +1,72 @@
+"""Skills: the single mappings that tasks compose."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from interp.dataset.tasks.builtin import word_list
+from interp.dataset.tasks.numerals import NUMERALS, VALUES
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WordSkill:
+    """Maps each word by itself to its accepted results, the usual one first."""
+
+    results: Callable[[str], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class PhraseSkill:
+    """Maps the words of its operands, taken whole, to one result: none where it does not apply."""
+
+    result: Callable[..., Words]
+    operands: int = 1
+    rearranges: bool = False
+    """Whether the result is made of the same words."""
+
+
+Skill = WordSkill | PhraseSkill
+
+
+def _from_list(name: str) -> WordSkill:
+    def look_up(word: str) -> list[str]:
+        same_case = str.upper if word.isupper() else str.title if word.istitle() else str.lower
+        return [same_case(result) for result in word_list(name).get(word.lower(), ())]
+
+    return WordSkill(look_up)
+
+
+def _integer(words: Words) -> int | None:
+    return int(words[0]) if re.fullmatch("-?[0-9]{1,99}", " ".join(words)) else None
+
+
+def _plus_one(word: str) -> list[str]:
+    return [] if (number := _integer((word,))) is None else [str(number + 1)]
+
+
+def _arithmetic(rule: Callable[[int, int], int | None]) -> PhraseSkill:
+    def result(first: Words, second: Words) -> Words:
+        a, b = _integer(first), _integer(second)
+        return () if a is None or b is None or (c := rule(a, b)) is None else (str(c),)
+
+    return PhraseSkill(result, operands=2)
+
+
+def _spelled_sum(first: Words, second: Words) -> Words:
+    total = sum(VALUES.get(" ".join(words), len(NUMERALS)) for words in (first, second))
+    return tuple(NUMERALS[total : total + 1])
+
+
+SKILLS: dict[str, Skill] = {
+    "opposition": _from_list("opposites"),
+    "past-tense": _from_list("verbs"),
+    "capitalization": WordSkill(lambda word: [word.upper()]),
+    "plus-one": WordSkill(_plus_one),
+    "repetition": PhraseSkill(lambda words: words * 2, rearranges=True),
+    "swap": PhraseSkill(lambda words: words[::-1], rearranges=True),
+    "two-sum": PhraseSkill(_spelled_sum, operands=2),
+    "two-sum-plus-one": _arithmetic(lambda a, b: a + b + 1),
+    "modular": _arithmetic(lambda a, b: a % b if b else None),
+}

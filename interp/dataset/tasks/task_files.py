@@ -1,0 +1,179 @@
+"""A task's definition from a file or from Python, checked whole. docs/tasks.md has the format."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from interp.dataset import limits
+from interp.dataset.files.encodings import read_text
+from interp.dataset.tasks.builtin import DATA, word_list
+from interp.dataset.tasks.definition import COMPOSITE, Definition, Template
+from interp.dataset.tasks.expressions import (
+    Apply,
+    Expression,
+    Operator,
+    leaves,
+    parse,
+    render,
+    slots_in,
+)
+from interp.dataset.tasks.numerals import NUMERALS
+from interp.dataset.tasks.own_skills import function_skill, table_skill, table_words
+from interp.dataset.tasks.skills import SKILLS, PhraseSkill, Skill
+from interp.dataset.tasks.task_keys import InputKeys, OperatorKeys, TaskKeys, task_keys
+from interp.errors import InterpError, unknown
+
+
+def read_definition(path: Path) -> Definition:
+    text = read_text(path)
+    try:
+        return define(path.stem, tomllib.loads(text), path.parent)
+    except (InterpError, tomllib.TOMLDecodeError) as error:
+        raise InterpError(f"{path}: {str(error).removesuffix('.')}.".replace("?.", "?")) from None
+
+
+def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
+    """Tables are looked for from `folder`."""
+    keys = task_keys(source)
+    shapes = _shapes(keys)
+    operators = [
+        _operator(skill, _operands(skill.name, slot, shapes), folder, skill.nested)
+        for slot, skill in enumerate(keys.skills)
+    ]
+    task = Definition(
+        name=name,
+        operators=tuple(operators),
+        shapes=shapes,
+        inputs={name: _words(name, each, folder) for name, each in keys.inputs.items()},
+        holds_out_words=keys.hold_out == "words",
+        irrelevant=_operator(keys.irrelevant, 1, folder) if keys.irrelevant else None,
+        template=Template.of(keys.template),
+    )
+    _check_distinct(task)
+    return task
+
+
+def _applications(expression: Expression) -> Iterator[Apply]:
+    for node in expression:
+        if isinstance(node, Apply):
+            yield node
+            for operand in node.operands:
+                yield from _applications(operand)
+
+
+def _shapes(keys: TaskKeys) -> dict[str, Expression]:
+    names = [skill.name for skill in keys.skills]
+    for name in names:
+        if names.count(name) > 1 or not re.fullmatch(r"[\w-]+", name):
+            raise InterpError(f"Bad skill {name!r}: each needs its own name, of letters and -.")
+    shapes = {COMPOSITE: parse(keys.composite, names)}
+    for slot, skill in enumerate(keys.skills):
+        use = next((each for each in _applications(shapes[COMPOSITE]) if each.slot == slot), None)
+        if use is None:
+            raise InterpError(f"The composite does not use the skill {skill.name}.")
+        bare = tuple(tuple(name for name, _ in leaves(operand)) for operand in use.operands)
+        shape = (Apply(slot, bare),) if skill.simple is None else parse(skill.simple, names)
+        if slots_in(shape) != {slot}:
+            raise InterpError(f"The simple form of {skill.name} should use that skill alone.")
+        shapes[f"simple{slot + 1}"] = shape
+    used = [name for shape in shapes.values() for name, _ in leaves(shape)]
+    for name in (*used, *keys.inputs):
+        if name not in keys.inputs:
+            raise unknown("input", name, keys.inputs)
+        if name not in used:
+            raise InterpError(f"No expression uses the input {name}.")
+    return shapes
+
+
+def _operands(name: str, slot: int, shapes: dict[str, Expression]) -> int:
+    uses = (each for shape in shapes.values() for each in _applications(shape))
+    counts = {len(each.operands) for each in uses if each.slot == slot}
+    if counts not in ({1}, {2}):
+        raise InterpError(f"Give {name} one operand everywhere, or two everywhere.")
+    return counts.pop()
+
+
+def _operator(
+    keys: OperatorKeys, operands: int, folder: Path, nested: str | None = None
+) -> Operator:
+    symbols = keys.operator.split()
+    if len(symbols) > 2:
+        raise InterpError(f"The operator of {keys.name} should be one symbol, or a bracket's two.")
+    usual = [
+        ("{x}", "{op} {x}", "{op} {x} {op}"),
+        ("{x} {y}", "{x} {op} {y}", "{op} {x} {y} {op}"),
+    ][operands - 1][len(symbols)]
+    form = usual if keys.format is None else keys.format
+    nested = form if nested is None else nested
+    for each in (form, nested):
+        fields = re.findall(r"\{\w+\}", each)
+        needed = set(re.findall(r"\{\w+\}", usual))
+        if set(fields) != needed or fields.count("{op}") < len(symbols) or "\n" in each:
+            raise InterpError(
+                f"The format {each!r} does not fit the operator and operands of {keys.name}: "
+                f"it should be one line with the fields of {usual!r}."
+            )
+    return Operator(keys.name, _skill(keys, operands, folder), " ".join(symbols), form, nested)
+
+
+def _skill(keys: OperatorKeys, operands: int, folder: Path) -> Skill:
+    if keys.table and keys.function:
+        raise InterpError(f"Give {keys.name} a table or a function, not both.")
+    if keys.function:
+        return function_skill(keys.name, keys.function, operands, keys.whole)
+    if keys.whole:
+        raise InterpError(f"whole is only for a function, and {keys.name} has none.")
+    if not keys.table and keys.name not in SKILLS:
+        raise InterpError(f"{unknown('skill', keys.name, SKILLS)} Or give it a table.")
+    skill = table_skill(folder / keys.table.expanduser()) if keys.table else SKILLS[keys.name]
+    if operands != (takes := skill.operands if isinstance(skill, PhraseSkill) else 1):
+        raise InterpError(
+            f"{keys.name} takes {takes} operand{'s' * (takes > 1)}, not {operands}. A comma "
+            "separates operands, and a space separates the words of one."
+        )
+    return skill
+
+
+def _words(name: str, keys: InputKeys, folder: Path) -> tuple[str, ...]:
+    if sum(each is not None for each in (keys.words, keys.table, keys.values, keys.numbers)) != 1:
+        raise InterpError(f"Give the input {name} one of words, table, values and numbers.")
+    if keys.spelled and not keys.numbers:
+        raise InterpError(f"spelled is only for numbers, and the input {name} has none.")
+    if keys.numbers:
+        words = _numbers(name, *keys.numbers, keys.spelled)
+    elif keys.table:
+        words = table_words(folder / keys.table.expanduser())
+    elif keys.words is not None:
+        if keys.words not in (lists := sorted(p.stem for p in (DATA / "words").glob("*.csv"))):
+            raise InterpError(f"{unknown('word list', keys.words, lists)} A file goes under table.")
+        words = list(word_list(keys.words))
+    else:
+        words = [word.strip() for word in keys.values or ()]
+        if any(len(word.splitlines()) != 1 for word in words):
+            raise InterpError(f"Each value of the input {name} should be one line of text.")
+    return tuple(dict.fromkeys(map(str.title, words) if keys.title_case else words))
+
+
+def _numbers(name: str, first: int, last: int, spelled: bool) -> list[str]:
+    if not 0 <= last - first < limits.ROWS or (spelled and not 0 <= first <= last < len(NUMERALS)):
+        raise InterpError(
+            f"The numbers of the input {name} should be [first, last], at most {limits.ROWS:,} "
+            f"of them, and from 0 to {len(NUMERALS) - 1} if spelled."
+        )
+    return [NUMERALS[n] if spelled else str(n) for n in range(first, last + 1)]
+
+
+def _check_distinct(task: Definition) -> None:
+    """Two kinds that are written alike, on the same words, would give one query two answers."""
+
+    def looks(kind: str) -> list[object]:
+        pieces = render(task.shapes[kind], task.operators)
+        return [task.inputs[text] if part == "operand" else text for text, part in pieces]
+
+    for first, second in combinations(task.shapes, 2):
+        if looks(first) == looks(second):
+            names = " and ".join(task.skills.get(kind, "the composite") for kind in (first, second))
+            raise InterpError(f"{names} are written alike: give each skill its own operator.")

@@ -1,0 +1,85 @@
+"""Prompts that differ from an episode's in one respect."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from interp.dataset.catalogue import definition
+from interp.dataset.episode import Episode, Span
+from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.sampling.pools import Item
+from interp.dataset.sampling.sampler import Sampler
+from interp.dataset.tasks.definition import COMPOSITE, Definition
+from interp.dataset.tasks.expressions import bind
+from interp.errors import InterpError, unknown
+from interp.settings.prompts import EpisodeSettings, PromptSettings
+
+
+def without(episode: Episode, deleted: Collection[Span]) -> Episode:
+    """The episode with these spans cut out of its context, and the gaps closed."""
+    context, spans, at = "", [], 0
+    for span in episode.spans:
+        context += episode.context[at : span.start]
+        at = span.end
+        if span not in deleted:
+            spans.append(span._replace(start=len(context), end=len(context) + at - span.start))
+            context += episode.context[span.start : at]
+    return replace(episode, context=context + episode.context[at:], spans=tuple(spans))
+
+
+def asking(settings: PromptSettings, kind: str, contexts: range) -> list[Episode]:
+    """The seed's contexts of these numbers, or else all of the user's, with one kind of query."""
+    if settings.prompts is not None:
+        return only_kinds(own_episodes(settings), [kind])
+    task = definition(settings.task)
+    if kind not in task.shapes:
+        raise unknown("kind of query", kind, task.shapes)
+    sampler = Sampler(task, settings)
+    items = {n: sampler.pools.queries(kind, settings.queries, n) for n in contexts}
+    return [sampler.episode(n, [sampler.case(kind, item) for item in items[n]]) for n in contexts]
+
+
+def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episode]:
+    """With only these kinds of query, and without the contexts that have none."""
+    known = dict.fromkeys(kind for episode in episodes for kind in episode.kinds)
+    for kind in kinds:
+        if kind not in known:
+            raise unknown("kind of query", kind, known)
+    asked = [tuple(query for query in each.queries if query.kind in kinds) for each in episodes]
+    if not all(query.scorable for own in asked for query in own):
+        raise InterpError(
+            "An intervention is judged by answers: each query needs one, of one line."
+        )
+    return [replace(each, queries=own) for each, own in zip(episodes, asked, strict=True) if own]
+
+
+def twin_kinds(task: Definition) -> list[str]:
+    """The kinds that can be asked on a composite query's words."""
+    return [kind for kind in task.shapes if set(task.names(kind)) <= set(task.names(COMPOSITE))]
+
+
+def on_same_words(
+    task: Definition, settings: EpisodeSettings, kinds: Sequence[str], context: int
+) -> Episode:
+    """The seed's context of this number. The nth query of every kind is on the same words."""
+    for kind in kinds:
+        if kind not in twin_kinds(task):
+            raise unknown("kind of query on a composite's words:", kind, twin_kinds(task))
+    sampler = Sampler(task, settings)
+    shown = sampler.episode(context, []).context
+
+    def twin(kind: str, item: Item) -> Item:
+        words = dict(zip(task.names(COMPOSITE), item.words, strict=True))
+        own = tuple(words[name] for name in task.names(kind))
+        return Item(bind(task.shapes[kind], words), own, item.fold)
+
+    def usable(item: Item) -> bool:
+        cases = [sampler.case(kind, twin(kind, item)) for kind in kinds]
+        answers = [case.answers()[:1] for case in cases]
+        if not all(answers) or len(set(answers)) < len(answers):
+            return False
+        # In arithmetic, some of a query's numbers can make up one of the examples.
+        return not any(query.text in shown for query in sampler.episode(context, cases).queries)
+
+    items = sampler.pools.queries(COMPOSITE, settings.queries, context, keep=usable)
+    cases = [sampler.case(kind, twin(kind, item)) for kind in kinds for item in items]
+    return sampler.episode(context, cases)

@@ -1,0 +1,128 @@
+"""`attention`: which examples a query attends to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from interp.dataset.catalogue import sample_episodes
+from interp.dataset.episode import Episode, kinds_of
+from interp.dataset.labels import UNLABELLED
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.errors import InterpError
+from interp.experiments.attention import analysis
+from interp.experiments.setup import Setup
+from interp.model.readers.attention import Attention, AttentionReader
+from interp.model.readers.sinks import SINK_OBSERVERS
+from interp.progress import progress
+from interp.result import Result
+from interp.settings.base import takes
+from interp.settings.experiments import AttentionSettings
+from interp.settings.model import DEFAULT_MODEL
+from interp.stats import over_contexts
+
+_MEASURES = ["mass", "per_token", "enrichment"]
+
+Cells = list[tuple[str, str]]
+"""Each part of each kind of example."""
+
+
+@takes(AttentionSettings)
+def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Measure attention from queries to each group of examples, per layer and head.
+
+    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    """
+    settings = AttentionSettings.of(**options)
+    episodes = sample_episodes(settings)
+    if not all(episode.context for episode in episodes):
+        advice = "raise k or kc" if settings.prompts is None else "every prompt needs a context"
+        raise InterpError(f"There are no examples to attend to: {advice}.")
+    setup = Setup(model, settings, episodes)
+    _check_tokens(setup)
+    groups, cells = _own_groups(episodes) if setup.own else _task_groups(setup)
+    if setup.model._frame.is_chat and UNLABELLED not in groups:
+        groups.append(UNLABELLED)
+    weight_by = settings.site if settings.norm_weighted else None
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    arrays = {}
+    for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
+        tokens, bridge = setup.tokens[context], setup.model.bridge
+        reader = AttentionReader(
+            bridge, tokens, episode.kinds, setup.layers, settings.position, weight_by
+        )
+        setup.read(context, reader, setup.model.n_layers)
+        found = reader.result()
+        for name, table in _tabulate(setup, context, found, groups, cells).items():
+            pieces.setdefault(name, []).append(table)
+        if context == 0:
+            arrays = {"token_attention": found.context.astype("float32")}
+    return setup.finish("attention", _tables(pieces, setup.own), arrays)
+
+
+def _check_tokens(setup: Setup) -> None:
+    if not all(any(end > 0 for _, end in tokens.prefix_bounds) for tokens in setup.tokens):
+        raise InterpError("A context has no token of its own: it merges with the query.")
+    if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
+        setup.warn("The context is too short to detect sinks in; they count with their examples.")
+    setup.warn_of_missed_spans("get no attention")
+
+
+def _task_groups(setup: Setup) -> tuple[list[str], Cells]:
+    kinds = [COMPOSITE, *setup.skills]
+    return kinds, [(kind, part) for kind in kinds for part in analysis.PARTS]
+
+
+def _own_groups(episodes: Sequence[Episode]) -> tuple[list[str], Cells]:
+    """Those of any context, so that every context's shares sum to 1 over the same groups."""
+    cells = list(dict.fromkeys((s.kind, s.part) for each in episodes for s in each.spans))
+    kinds = [kind for kind in kinds_of(episodes) if kind in dict(cells)]
+    gaps = any(sum(s.end - s.start for s in each.spans) < len(each.context) for each in episodes)
+    return kinds + [UNLABELLED] * gaps, cells
+
+
+def _tabulate(
+    setup: Setup, context: int, found: Attention, groups: list[str], cells: Cells
+) -> dict[str, pd.DataFrame]:
+    """One context's tables, without those that its spans give no rows for."""
+    episode, layers = setup.episodes[context], setup.layers
+    tokens = analysis.label_tokens(episode, setup.tokens[context].prefix_bounds, found.sinks)
+    heads = analysis.by_group(found, tokens, groups, layers)
+    tables = {
+        "tokens": tokens.assign(mass=found.context.mean(axis=(0, 1, 2))),
+        "heads": heads,
+        "groups": _over_heads(heads),
+        "preference": analysis.own_kind_preference(heads),
+    }
+    if cells:
+        tables["parts"] = _over_heads(analysis.by_part(found, tokens, cells, layers))
+    if episode.spans:
+        tables["examples"] = _over_heads(analysis.by_example(found, tokens, episode, layers))
+    for table in tables.values():
+        table.insert(0, "context_id", context)
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+def _tables(pieces: dict[str, list[pd.DataFrame]], own: bool) -> dict[str, pd.DataFrame]:
+    each = {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+
+    def means(name: str, *keys: str) -> pd.DataFrame:
+        by = ["query_kind", "layer", *keys]
+        sizes = each[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
+        # A user's contexts need not all show every kind.
+        return over_contexts(each[name], by, _MEASURES, skip_missing=own).assign(tokens=sizes)
+
+    tables = {"summary": means("groups", "group"), "heads": means("heads", "head", "group")}
+    if "preference" in each:
+        by = ["group", "layer", "head"]
+        tables["preference"] = over_contexts(each["preference"], by, ["preference"])
+    if "examples" in each:
+        tables |= {"parts": means("parts", "group", "part"), "examples": each["examples"]}
+    sinks = each["tokens"].query("group == 'sink'").drop(columns="group").reset_index(drop=True)
+    return tables | {"sinks": sinks, "tokens": pieces["tokens"][0], "per_context": each["groups"]}
+
+
+def _over_heads(table: pd.DataFrame) -> pd.DataFrame:
+    values = ["tokens", *_MEASURES]
+    keys = [name for name in table if name not in ("head", *values)]
+    return table.groupby(keys, sort=False, as_index=False)[values].mean()

@@ -1,0 +1,82 @@
+"""Where cells run: in this process, or on a Dask cluster."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from interp.errors import InterpError
+from interp.experiments.sweep import worker
+from interp.experiments.sweep.settings import SweepSettings
+
+Calls = Mapping[int, tuple[Any, ...]]
+Pool = Callable[[Callable[..., Any], Calls], Iterator[tuple[int, Any]]]
+"""Calls a function with each tuple of arguments, and yields the results as they finish."""
+
+_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+@contextmanager
+def open_pool(settings: SweepSettings) -> Iterator[Pool]:
+    if not settings.workers and not settings.scheduler:
+        try:
+            yield lambda function, calls: ((n, function(*each)) for n, each in calls.items())
+        finally:
+            worker.release()
+        return
+    try:
+        import distributed
+    except ImportError:
+        raise InterpError("Workers need Dask: install with the cluster extra.") from None
+
+    def run(function: Callable[..., Any], calls: Calls) -> Iterator[tuple[int, Any]]:
+        futures = {client.submit(function, *each, pure=False): n for n, each in calls.items()}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except distributed.KilledWorker:
+                result = worker.Failure("Every worker that took it died, perhaps out of memory.")
+            yield futures.pop(future), result
+
+    with ExitStack() as stack:
+        address = settings.scheduler or stack.enter_context(_local_cluster(settings))
+        try:
+            client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InterpError(f"Cannot join the Dask scheduler at {address}: {error}") from None
+        yield run
+
+
+def worker_environments(count: int, device: str) -> list[dict[str, str]]:
+    """An equal share of the cores for each worker, and a GPU of its own where there are GPUs."""
+    gpus = torch.cuda.device_count() if device in ("auto", "cuda") else 0
+    if 0 < gpus < count:
+        warnings.warn(f"Starting {gpus} workers, one per GPU, not {count}.", stacklevel=2)
+        count = gpus
+    threads = str(max(1, torch.get_num_threads() // count))
+    shared = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    if not gpus:
+        return [dict(shared) for _ in range(count)]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(gpus)))
+    return [shared | {"CUDA_VISIBLE_DEVICES": gpu} for gpu in visible.split(",")[:count]]
+
+
+def _local_cluster(settings: SweepSettings) -> Any:
+    """Every port is on loopback; Dask's defaults would serve on all interfaces."""
+    from distributed import Nanny, Scheduler, SpecCluster
+
+    # No memory limit: Dask would pause or kill a worker whose model exceeds an equal share.
+    options = {**_LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    environments = worker_environments(settings.workers or 1, settings.device)
+    return SpecCluster(
+        scheduler={"cls": Scheduler, "options": {**_LOOPBACK, "port": 0}},
+        workers={
+            number: {"cls": Nanny, "options": {**options, "env": environment}}
+            for number, environment in enumerate(environments)
+        },
+        silence_logs=logging.ERROR,
+    )

@@ -1,0 +1,57 @@
+"""The cells of a sweep's grid, and each one's prompts."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from interp.dataset.catalogue import definition
+from interp.dataset.episode import Episode, to_records
+from interp.dataset.sampling.sampler import spread_queries
+from interp.dataset.tasks.definition import Definition
+from interp.experiments.sweep.settings import AXES, SweepSettings
+from interp.settings.prompts import EpisodeSettings, task_name
+
+# Raise this when scoring changes, so that cells stored before the change are computed again.
+SCORING_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One value of every axis but the model."""
+
+    place: dict[str, Any]
+    task: Definition
+    prompts: EpisodeSettings
+    per_context: int
+
+    def episodes(self) -> Iterator[Episode]:
+        """Without their spans, which nothing here reads and which would fill the memory."""
+        kind = self.place["query_kind"]
+        for episode in spread_queries(self.task, self.prompts, kind, self.per_context):
+            yield replace(episode, spans=())
+
+    def fingerprint(self, episodes: Sequence[Episode]) -> str:
+        return digest(self.place, to_records(episodes), SCORING_VERSION)
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def cells(settings: SweepSettings) -> list[Cell]:
+    axes = {name: values for name in AXES[1:] if (values := getattr(settings, name))}
+    tasks = {task_name(task): definition(task) for task in settings.task}
+    axes["task"] = tuple(tasks)
+    two_skills = all(len(task.operators) == 2 for task in tasks.values())
+    if settings.k1 and settings.k2 and two_skills:
+        del axes["k"]  # Nothing is left for it to set.
+    result = []
+    for values in product(*axes.values()):
+        place = dict(zip(axes, values, strict=True))
+        own = {name: value for name, value in place.items() if name in EpisodeSettings.model_fields}
+        prompts = EpisodeSettings.of(**own, queries=settings.queries, operators=settings.operators)
+        result.append(Cell(place, tasks[place["task"]], prompts, settings.queries_per_context))
+    return result

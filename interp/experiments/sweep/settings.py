@@ -1,0 +1,128 @@
+"""The options of `sweep`: a list of values for each axis of the grid."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
+
+from interp.errors import InterpError, unknown
+from interp.experiments.sweep.presets import PRESETS
+from interp.settings.base import Settings
+from interp.settings.model import DEFAULT_MODEL, EngineSettings
+from interp.settings.output import Folder, OutputSettings
+from interp.settings.prompts import (
+    Ablation,
+    AnyTask,
+    EpisodeSettings,
+    ExampleOrder,
+    Style,
+    task_name,
+)
+
+COUNT_AXES = ("k", "k1", "k2", "kc")
+TREATMENT_AXES = ("style", "example_order", "ablate", "query_kind")
+AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    values = list(value) if isinstance(value, Iterable) else [value]
+    return [str(each) if isinstance(each, Path) else each for each in values]
+
+
+T = TypeVar("T")
+Axis = Annotated[
+    tuple[T, ...],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
+]
+
+
+class Grid(Settings):
+    preset: str | None = Field(None, description=f"A grid of the paper: {', '.join(PRESETS)}.")
+    config: Path | None = Field(
+        None, exclude=True, description="A TOML file of these options. It overrides the preset."
+    )
+    model: Axis[str] = Field((DEFAULT_MODEL,), description="Hugging Face names, or folders.")
+    task: Axis[AnyTask] = Field(("past-tense+swap",), description="Tasks, or .toml files.")
+    k: Axis[NonNegativeInt] = Field((2, 10, 20), description="Examples of each simple task.")
+    k1: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 1, in place of k.")
+    k2: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 2, in place of k.")
+    kc: Axis[NonNegativeInt] = Field((5,), description="Composite examples.")
+    style: Axis[Style] = Field(("vanilla", "expcot"), description="vanilla, cot, expcot, tags.")
+    example_order: Axis[ExampleOrder] = Field(
+        ("shuffled",), description="shuffled, composite-first, composite-middle, composite-last."
+    )
+    ablate: Axis[Ablation] = Field(("none",), description="none, content, operator.")
+    query_kind: Axis[str] = Field(("composite",), description="composite, simple1, simple2, ...")
+    seed: Axis[NonNegativeInt] = Field((0,), description="Seeds, whose contexts are pooled.")
+    operators: str | None = Field(
+        None, description=EpisodeSettings.model_fields["operators"].description
+    )
+    queries: int = Field(60, ge=1, description="Queries in each cell of the grid.")
+    queries_per_context: int = Field(
+        10, ge=1, description="1 is the paper's protocol; more share a context and run far faster."
+    )
+
+
+class Execution(Settings):
+    """Where cells run and are kept. None of it changes a result, so none is recorded."""
+
+    cells: Folder | None = Field(
+        None, exclude=True, description="Keeps finished cells. Default: sweep-cells, beside out."
+    )
+    workers: int | None = Field(None, ge=1, exclude=True, description="Start local Dask workers.")
+    scheduler: str | None = Field(None, exclude=True, description="Join this Dask cluster.")
+    dry_run: bool = Field(False, exclude=True, description="Only count cells, prompts and tokens.")
+
+
+class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
+    @model_validator(mode="before")
+    @classmethod
+    def _layered(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """Options win over the file, and the file over the preset."""
+        if options.get("config") is not None:
+            options = _read_config(Path(options["config"]).expanduser()) | options
+        if (preset := options.get("preset")) is None:
+            # An ablation has no chain of thought, so it does without the default's second style.
+            return {"style": "vanilla"} | options if "ablate" in options else options
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise unknown("preset", str(preset), PRESETS)
+        return PRESETS[preset] | options
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        # Contexts count equally in every mean, so they must hold equally many queries.
+        if self.queries > self.queries_per_context and self.queries % self.queries_per_context:
+            raise InterpError(
+                f"{self.queries} queries do not fill contexts of {self.queries_per_context}: "
+                "make queries a multiple of queries_per_context."
+            )
+        if len({task_name(task) for task in self.task}) < len(self.task):
+            raise InterpError("Two tasks have the same name, so their results would be mixed.")
+        if self.dry_run and self.figures:
+            raise InterpError("A dry run draws no figures.")
+        if self.workers and self.scheduler:
+            raise InterpError("Give workers or a scheduler, not both.")
+        return self
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        options = tomllib.loads(text)
+    except (OSError, ValueError) as error:
+        raise InterpError(f"Cannot read {path}: {error}.") from None
+    if not options:
+        raise InterpError(f"{path} sets no option.")
+    named = {name.replace("-", "_"): value for name, value in options.items()}
+    if len(named) < len(options):
+        raise InterpError(f"{path} sets an option twice, spelled with - and with _.")
+    if "config" in named:
+        raise InterpError(f"{path} names another config, which is not read.")
+    return named

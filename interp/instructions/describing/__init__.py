@@ -1,0 +1,1 @@
+"""`instructions stats`: a data set's lengths and variety."""

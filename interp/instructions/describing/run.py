@@ -1,0 +1,96 @@
+"""`instructions stats`: what a data set's orders are like, apart from their order."""
+
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from interp.instructions.extra import require
+from interp.instructions.records import Record, load_records
+from interp.instructions.settings import StatsSettings
+from interp.progress import progress
+from interp.result import Result, deliver
+from interp.runs.data import RunData, library_versions
+from interp.runs.folder import check_destination
+from interp.settings.base import takes
+
+
+@takes(StatsSettings)
+def stats(**options: Any) -> Result:
+    """Per order of `data`: the share without input, mean lengths, and nearest-neighbour ROUGE-L."""
+    settings = StatsSettings.of(**options)
+    versions = require("rouge_score", "sacrebleu")
+    if settings.out:
+        check_destination(settings.out, settings.overwrite)
+    data = load_records(settings.data or ())
+    orders = sorted({record.order for record in data.records})
+    by_order = {order: [r for r in data.records if r.order == order] for order in orders}
+    samples = [
+        Random(f"{settings.seed} {order}").sample(own, min(len(own), settings.neighbours))
+        for order, own in by_order.items()
+    ]
+    if min(map(len, samples)) < 0.8 * max(map(len, samples)):
+        data.warn(
+            "The orders have unequal numbers of records, and more records have nearer neighbours. "
+            "Level them with neighbours."
+        )
+    neighbours = pd.DataFrame(
+        row
+        for sample in progress(samples, label="Comparing", unit="order")
+        for row in _near(sample)
+    )
+    means = neighbours.groupby("order")[["nearest_instruction", "nearest_prompt"]].mean()
+    summary = pd.DataFrame(map(_described, by_order.values())).join(means, on="order")
+    sources = sorted({record.source for record in data.records} - {""})
+    run = RunData(
+        command="instructions-stats",
+        settings=settings.model_dump(mode="json") | {"task": data.description},
+        model={"name": f"{', '.join(sources)} records" if sources else "your records"},
+        skills={},
+        layout="none",
+        versions=library_versions() | versions,
+        warnings=data.warnings,
+        episodes=[],
+        tables={"summary": summary, "neighbours": neighbours},
+        arrays={},
+    )
+    return deliver(run, settings)
+
+
+def _described(records: list[Record]) -> dict[str, Any]:
+    from interp.instructions.metrics import words
+
+    def length(texts: list[str]) -> float:
+        return float(np.mean([len(words(text)) for text in texts])) if texts else np.nan
+
+    return {
+        "order": records[0].order,
+        "records": len(records),
+        "without_input": np.mean([not record.input for record in records]),
+        "instruction_length": length([record.instruction for record in records]),
+        "input_length": length([record.input for record in records if record.input]),
+        "output_length": length([record.output for record in records]),
+    }
+
+
+def _near(records: list[Record]) -> Iterator[dict[str, Any]]:
+    from interp.instructions.neighbours import Neighbours
+
+    def nearest(texts: list[str]) -> list[float]:
+        if len(texts) == 1:
+            return [np.nan]
+        pool = Neighbours(texts)
+        return [pool.nearest(text, without=index) for index, text in enumerate(texts)]
+
+    alone = nearest([record.instruction for record in records])
+    whole = nearest([f"{record.instruction} {record.input}" for record in records])
+    for record, instruction, prompt in zip(records, alone, whole, strict=True):
+        yield {
+            "order": record.order,
+            "instruction": record.instruction,
+            "input": record.input,
+            "nearest_instruction": instruction,
+            "nearest_prompt": prompt,
+        }

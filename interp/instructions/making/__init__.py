@@ -1,0 +1,1 @@
+"""`instructions make`: writing instructions of each order."""

@@ -1,0 +1,1 @@
+"""`instructions train`: one tuned model per order, tested on every order."""

@@ -1,0 +1,167 @@
+"""Training and testing order by order, keeping each finished piece in the work folder."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from random import Random
+
+import pandas as pd
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+from interp.errors import InterpError
+from interp.instructions.records import DataSet, Record
+from interp.instructions.settings import UNTUNED, TrainSettings
+from interp.instructions.training.batches import Encoded, encode
+from interp.instructions.training.greedy_answers import answers
+from interp.instructions.training.tuning import LOSSES, tune
+from interp.instructions.training.weights import Base
+from interp.instructions.work import claimed, digest, work_folder
+from interp.model.engine.memory import explained
+from interp.progress import announce
+from interp.runs.store import Store
+
+_DECIDE_WEIGHTS = {"method", "learning_rate", "epochs", "batch_size", "accumulate", "rank"}
+_DECIDE_WEIGHTS |= {"dtype", "seed", "train_records", "max_tokens"}
+_MANY_CUT_OFF = 0.1
+_NO_ROOM = "Out of memory. Raise accumulate, lower max_tokens, or use dtype bfloat16."
+
+ByOrder = dict[int, list[tuple[Record, Encoded]]]
+
+
+class Job:
+    """The data is checked against the model before any weights load."""
+
+    def __init__(self, settings: TrainSettings, data: DataSet, out: Path) -> None:
+        self.base, self.folder = Base(settings), work_folder(out)
+        self._settings, self._data = settings, data
+        if settings.batch_size % (parts := self.base.processes * settings.accumulate):
+            raise InterpError(
+                f"The batch_size must be a multiple of {parts}: processes times accumulate."
+            )
+        self._train = self._choose("train", data.split("train"), settings.train_records)
+        self._test = self._choose("test", self._unseen(), settings.test_records)
+        self._orders = sorted(set(settings.orders or self._train))
+        if absent := [order for order in self._orders if order not in self._train]:
+            raise InterpError(f"The data has no training records of order {absent[0]}.")
+        sizes = {order: len(self._train[order]) for order in self._orders}
+        if min(sizes.values()) < 0.95 * max(sizes.values()):
+            data.warn(
+                f"The orders have unequal training sets ({_per_order(sizes)}), which alone can "
+                "make their models differ. Level them with train_records."
+            )
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        trained_on = [[e.ids for _, e in pairs] for pairs in self._train.values()]
+        stamp = self._settings.model_dump(include=_DECIDE_WEIGHTS) | {
+            "model": self.base.identity,
+            "training data": digest(trained_on),
+            "processes": self.base.processes,
+        }
+        with (
+            claimed(self.folder, stamp, "order-*/*") if self.base.leads else nullcontext(),
+            explained(_NO_ROOM),
+        ):
+            PartialState().wait_for_everyone()
+            yield
+
+    def run(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A row per model and test record, and a row per model and training step."""
+        outputs, losses = [self._outputs(UNTUNED, None)], []
+        for order in self._orders:
+            folder = self.folder / f"order-{order}"
+            if not all(gather_object([folder.is_dir()])):
+                self._say(f"Training on order {order}, to be saved as {folder}")
+                tune(self.base, [e for _, e in self._train[order]], self._settings, folder)
+            try:
+                steps = json.loads((folder / LOSSES).read_bytes())
+            except (OSError, ValueError):
+                raise InterpError(f"{folder} is damaged. Delete it to train it again.") from None
+            losses += [(order, step, float(loss)) for step, loss in enumerate(steps, 1)]
+            outputs.append(self._outputs(order, folder))
+        table = pd.DataFrame(losses, columns=["train_order", "step", "loss"])
+        return pd.concat(outputs, ignore_index=True), table
+
+    def models(self) -> pd.DataFrame:
+        """Each folder is relative to the one that holds the run."""
+        rows = [(o, len(self._train[o]), f"{self.folder.name}/order-{o}") for o in self._orders]
+        return pd.DataFrame(rows, columns=["train_order", "records", "folder"])
+
+    def warn_of_scores(self, summary: pd.DataFrame) -> None:
+        worst = summary.loc[summary["train_order"] != UNTUNED, "cut_off"].max()
+        if worst > _MANY_CUT_OFF:
+            self._data.warn(
+                f"Up to {worst:.0%} of a tuned model's outputs did not end within twice the "
+                "length of the longest reference. They are scored as far as they got."
+            )
+
+    def _unseen(self) -> list[Record]:
+        seen = {(record.instruction, record.input) for record in self._data.split("train")}
+        test = self._data.split("test")
+        kept = [record for record in test if (record.instruction, record.input) not in seen]
+        if repeats := len(test) - len(kept):
+            self._data.warn(f"Left out {repeats} test records that the training set holds too.")
+        return kept
+
+    def _choose(self, split: str, records: list[Record], most: int | None) -> ByOrder:
+        """At most `most` random records of each order, among those that fit."""
+        room = min(self._settings.max_tokens, self.base.context)
+        chosen: ByOrder = {}
+        too_long: Counter[int] = Counter()
+        for order in sorted({record.order for record in records}):
+            own = [record for record in records if record.order == order]
+            for record in Random(f"{self._settings.seed} {order}").sample(own, len(own)):
+                if len(chosen.get(order, ())) == most:
+                    break
+                if len((encoded := encode(self.base.tokenizer, record)).ids) > room:
+                    too_long[order] += 1
+                else:
+                    chosen.setdefault(order, []).append((record, encoded))
+        if too_long:
+            self._data.warn(f"Left out {split} records over {room} tokens: {_per_order(too_long)}.")
+        if not chosen:
+            raise InterpError(f"The data has no usable records in its {split} split.")
+        return chosen
+
+    def _outputs(self, order: int, folder: Path | None) -> pd.DataFrame:
+        pairs = [pair for pairs in self._test.values() for pair in pairs]
+        encoded = [e for _, e in pairs]
+        # One limit for all orders: a model that writes too much is cut alike on each.
+        limit = 2 * max(len(e.ids) - e.start for e in encoded)
+        one_line = not any("\n" in record.output for record in self._data.records)
+        history = folder and (folder / LOSSES).read_text("utf-8")
+        weights = [self.base.identity, self._settings.dtype, history]
+        key = f"{order}-{digest([weights, [(e.ids, e.start) for e in encoded], one_line])}"
+        store = Store(self.folder / "outputs")
+        rows = store.get(key)
+        if any(gather_object([rows is None])) or rows is None:
+            self._say(f"Testing the {f'model of order {order}' if folder else 'untuned model'}")
+            model, tokenizer = self.base.trained(folder), self.base.tokenizer
+            found = answers(model, tokenizer, encoded, limit, self.base.context, one_line)
+            rows = [{"output": text, "cut_off": cut_off} for text, cut_off in found]
+            if self.base.leads:
+                store.put(key, rows)
+        return pd.DataFrame(
+            {
+                "train_order": order,
+                "test_order": record.order,
+                "instruction": record.instruction,
+                "input": record.input,
+                "reference": record.output,
+                "chain": record.chain,
+                "held_out": record.held_out,
+                **row,
+            }
+            for (record, _), row in zip(pairs, rows, strict=True)
+        )
+
+    def _say(self, message: str) -> None:
+        if self.base.leads:
+            announce(message)
+
+
+def _per_order(counts: dict[int, int]) -> str:
+    return ", ".join(f"{count} of order {order}" for order, count in counts.items())

@@ -1,0 +1,197 @@
+"""The report of `instructions train`."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from interp.instructions.settings import UNTUNED
+from interp.report import style
+from interp.report.parts import Report, Section
+from interp.runs.data import RunData
+
+_NAMES = {"exact_match": "Exact match", "rouge_l": "ROUGE-L", "bleu": "BLEU"}
+_READINGS = {
+    "exact_match": "The share of outputs that are the reference, case included.",
+    "rouge_l": "The F-measure of the longest common subsequence of words, case included.",
+    "bleu": "The mean of BLEU-1 to BLEU-4 over the whole test set, case included.",
+}
+_DIRECTIONS = {"forward": "Forward, on higher orders", "backward": "Backward, on lower orders"}
+_EXAMPLE_CHARACTERS = 300
+
+
+def draw(run: RunData) -> Report:
+    summary, results = run.tables["summary"], run.tables["results"]
+    # Free text has many right answers, and exact match then says little.
+    exact = bool((results["chain"] != "").all())
+    scores = list(_NAMES) if exact else ["rouge_l", "bleu", "exact_match"]
+    copying = run.tables["copying"].assign(trained_on="input copied")
+    rows = pd.concat([_named(summary), copying], ignore_index=True)
+    sections = [
+        Section(
+            score.replace("_", "-"),
+            _NAMES[score],
+            _matrix(rows, score, ".2f", 1),
+            f"{_READINGS[score]} Compare down a column: the framed cell is the model of that "
+            "order, and the last row is what copying the input scores.",
+        )
+        for score in scores
+    ]
+    sections += _other_sections(run, scores[0])
+    digest = _grid(rows, scores[0]).rename(columns="on order {}".format)
+    digest = digest.rename_axis(_NAMES[scores[0]]).reset_index()
+    findings = list(_findings(run, scores[0]))
+    return Report("Does training on one order carry over to another?", findings, digest, sections)
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    names = ["untuned" if order == UNTUNED else f"order {order}" for order in table["train_order"]]
+    return table.assign(trained_on=names)
+
+
+def _grid(rows: pd.DataFrame, value: str) -> pd.DataFrame:
+    grid = rows.pivot(index="trained_on", columns="test_order", values=value)
+    return grid.loc[rows["trained_on"].unique()]
+
+
+def _findings(run: RunData, score: str) -> Iterator[str]:
+    summary, changes = run.tables["summary"], run.tables.get("generalisation")
+    own = summary[summary["train_order"] == summary["test_order"]]
+    if len(own):
+        values = ", ".join(
+            f"{row[score]:.2f} at order {row['test_order']:.0f}" for _, row in own.iterrows()
+        )
+        yield f"{_NAMES[score]} of each model on its own order: {values}."
+    for _, row in () if changes is None else changes[changes["metric"] == score].iterrows():
+        unclear = row["difference"] == 0 or row["difference_low"] <= 0 <= row["difference_high"]
+        percent = f"That is {style.estimate(row, 'percent', '+.1f')} percent."
+        if pd.isna(row["percent"]):
+            percent = "There is no percentage, because a model scores 0 on its own order."
+        yield (
+            f"{_DIRECTIONS[row['direction']]}, models differ from that order's own model by "
+            f"{style.estimate(row, 'difference', '+.3f')}{': too small to tell' * bool(unclear)}. "
+            f"{percent}"
+        )
+    yield (
+        "Intervals are 95%, over test records. Each model was trained once, so they leave out how "
+        "much another seed would change it."
+    )
+
+
+def _other_sections(run: RunData, score: str) -> Iterator[Section]:
+    summary = _named(run.tables["summary"])
+    if "generalisation" in run.tables:
+        yield Section(
+            "generalisation",
+            "Forward and backward generalisation",
+            _changes(run.tables["generalisation"]),
+            "Each cell against the framed one in its column: forward above the diagonal, backward "
+            "below. The paper's average takes only the drops forward and only the gains backward, "
+            "so it has those signs even in noise. Judge by the plain means.",
+        )
+    if "held_out" in run.tables:
+        table = _named(run.tables["held_out"])
+        for held_out, rows in table.groupby("held_out"):
+            yield Section(
+                "held-out-chains" if held_out else "trained-chains",
+                f"{_NAMES[score]} on {'held-out' if held_out else 'the other'} chains",
+                _matrix(rows, score, ".2f", 1),
+                "No training set has these chains, or another of their order that does the same. "
+                "Longer chains may contain them, which favours backward generalisation."
+                if held_out
+                else "The training set of each order draws from these chains, with other words.",
+            )
+    references = summary.drop_duplicates("test_order")
+    references = references[["test_order"]].assign(
+        trained_on="reference", length=references["reference_length"]
+    )
+    yield Section(
+        "length",
+        "Output length",
+        _matrix(pd.concat([summary, references], ignore_index=True), "length", ".1f", None),
+        "Mean words. ROUGE-L and BLEU fall when outputs are too long or too short.",
+    )
+    yield Section(
+        "loss",
+        "Training loss",
+        _losses(run.tables["losses"]),
+        "Per response token. A curve that still falls at its end is an undertrained model.",
+    )
+    examples = _named(run.tables["results"]).groupby(["test_order", "train_order"]).head(1)
+    examples = examples.sort_values(["test_order", "train_order"])
+    texts = examples[["instruction", "input", "reference", "trained_on", "output"]].map(_shortened)
+    texts.loc[examples["test_order"].duplicated(), ["instruction", "input", "reference"]] = ""
+    yield Section("examples", "One test record of each order", texts, "results.csv has them all.")
+    yield Section(
+        "models",
+        "The trained models",
+        run.tables["models"],
+        "Each folder is beside this run's, and works as --model.",
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}…"
+
+
+def _changes(table: pd.DataFrame) -> pd.DataFrame:
+    def percent(row: pd.Series) -> str | None:
+        return None if pd.isna(row["percent"]) else style.estimate(row, "percent", "+.1f")
+
+    return pd.DataFrame(
+        {
+            "metric": _NAMES[row["metric"]],
+            "direction": row["direction"],
+            "plain mean, difference": style.estimate(row, "difference", "+.3f"),
+            "plain mean, %": percent(row) or "–",
+            "paper's average, %": "–" if pd.isna(p := row["paper_percent"]) else f"{p:+.1f}",
+            "its cells": f"{row['paper_cells']} of {row['cells']}",
+        }
+        for _, row in table.iterrows()
+    )
+
+
+def _matrix(rows: pd.DataFrame, value: str, form: str, top: float | None) -> go.Figure:
+    grid = _grid(rows, value)
+    texts = rows.assign(text=rows.apply(style.estimate, axis=1, args=(value, form)))
+    figure = go.Figure(
+        go.Heatmap(
+            z=grid.to_numpy().tolist(),
+            text=_grid(texts, "text").to_numpy().tolist(),
+            texttemplate="%{text}",
+            colorscale="Blues",
+            zmin=0,
+            zmax=top,
+            xgap=2,
+            ygap=2,
+            colorbar={"thickness": 12},
+            hovertemplate="%{z:.4f}<extra></extra>",
+        )
+    )
+    for x, order in enumerate(grid.columns):
+        if f"order {order}" in grid.index:
+            y = grid.index.get_loc(f"order {order}")
+            line = {"color": style.INK, "width": 2}
+            figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=line)
+    for update, title, names in (
+        (figure.update_xaxes, "tested on", [f"order {order}" for order in grid.columns]),
+        (figure.update_yaxes, "trained on", list(grid.index)),
+    ):
+        places = list(range(len(names)))
+        update(title_text=title, tickvals=places, ticktext=names, zeroline=False, showgrid=False)
+    return style.styled(figure.update_yaxes(autorange="reversed"), 110 + 42 * len(grid))
+
+
+def _losses(losses: pd.DataFrame) -> go.Figure:
+    figure = make_subplots()
+    for order, rows in losses.groupby("train_order"):
+        # Single steps are mostly noise: average them in at most 50 runs of equal length.
+        means = rows.groupby((rows["step"] - 1) * 50 // len(rows)).agg(
+            {"step": "max", "loss": "mean"}
+        )
+        style.add_curve(
+            figure, means, "loss", f"order {order}", style.order_colour(order), x="step"
+        )
+    figure.update_xaxes(title_text="step").update_yaxes(title_text="loss", rangemode="tozero")
+    return style.styled(figure, 360)

@@ -1,0 +1,54 @@
+"""`instructions train`: one model per order, each tested on every order."""
+
+from typing import Any
+
+from interp.errors import InterpError
+from interp.instructions.extra import require
+from interp.instructions.records import hold_out, load_records
+from interp.instructions.settings import TrainSettings
+from interp.result import Result, deliver
+from interp.runs.data import RunData, library_versions
+from interp.runs.folder import check_destination
+from interp.settings.base import takes
+from interp.settings.model import DEFAULT_MODEL
+
+
+@takes(TrainSettings)
+def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Fine-tune `model`, a name or a folder, on each order, and test each result on every order.
+
+    `data` and `out` are required. The model of order n is saved as `<out>-work/order-<n>`. The
+    same call again resumes.
+    """
+    name = model.__fspath__() if hasattr(model, "__fspath__") else model
+    if not isinstance(name, str):
+        raise InterpError("Each order trains a fresh copy: give the model as a name or a folder.")
+    settings = TrainSettings.of(model=name, **options)
+    if settings.out is None:
+        raise InterpError("Give out, the run folder: the trained models are saved beside it.")
+    versions = require("peft", "rouge_score", "sacrebleu")
+    check_destination(settings.out, settings.overwrite)
+    data = load_records(settings.data or ())
+    hold_out(data, settings.seed)
+
+    from interp.instructions.training.job import Job
+    from interp.instructions.training.matrix import score_tables
+
+    job = Job(settings, data, settings.out)
+    with job.holding():
+        outputs, losses = job.run()
+    tables = score_tables(outputs, settings.seed)
+    job.warn_of_scores(tables["summary"])
+    run = RunData(
+        command="instructions-train",
+        settings=settings.model_dump(mode="json") | {"task": data.description},
+        model=job.base.facts(),
+        skills={},
+        layout="plain",
+        versions=library_versions() | versions,
+        warnings=data.warnings,
+        episodes=[],
+        tables=tables | {"models": job.models(), "losses": losses},
+        arrays={},
+    )
+    return deliver(run, settings) if job.base.leads else Result(run)

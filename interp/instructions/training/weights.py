@@ -1,0 +1,103 @@
+"""The model that every order starts from, and the models made of it."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import PartialState
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
+
+from interp.errors import InterpError
+from interp.instructions.settings import TrainSettings
+from interp.model.loading import prepare
+from interp.model.sources.adapters import with_adapter
+from interp.model.sources.hub import reading
+from interp.model.sources.identity import files_digest
+from interp.model.sources.origins import Origin
+from interp.settings.model import LoadSettings
+
+
+class Base:
+    """Reads the config and the tokenizer at once, and the weights each time that they are used."""
+
+    def __init__(self, settings: TrainSettings) -> None:
+        _check_launcher(settings.dtype)
+        described = prepare(settings.model, LoadSettings.of(device="cpu"))
+        if (origin := described._origin).base:
+            raise InterpError(f"{origin.name} is an adapter. Train from a whole model.")
+        self.tokenizer, self.revision = described.tokenizer, described.revision
+        if self.tokenizer.eos_token_id is None:
+            raise InterpError(f"{settings.model!r} has no EOS token to end a response with.")
+        # An adapter names its base, and must find it from any working directory.
+        self.name = origin.name if origin.revision else os.fspath(Path(origin.name).resolve())
+        self.identity = (
+            f"{self.name}@{origin.revision}" if origin.revision else files_digest(origin)
+        )
+        config = described._config.get_text_config()
+        self.context = getattr(config, "max_position_embeddings", None) or settings.max_tokens
+        state = PartialState(cpu=settings.device == "cpu" or not torch.accelerator.is_available())
+        self.device, self.processes = state.device, state.num_processes
+        self.leads: bool = state.is_main_process
+        self._settings, self._layers = settings, described.n_layers
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "name": self._settings.model,
+            "revision": self.revision,
+            "dtype": self._settings.dtype,
+            "device": str(self.device),
+            "n_layers": self._layers,
+            "processes": self.processes,
+        }
+
+    def trainable(self) -> Any:
+        if self._settings.method == "full":
+            # Steps of 2e-5 vanish in the rounding of half precision.
+            return self._load(self.name, "float32")
+        rank = self._settings.rank
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # Which peft sets right itself.
+            model = self._load(self.name, self._settings.dtype)
+            return get_peft_model(model, config, revision=self.revision)
+
+    def trained(self, folder: Path | None) -> Any:
+        """A saved model as its users will load it, or without a folder the untuned one."""
+        whole = folder is not None and self._settings.method == "full"
+        model = self._load(os.fspath(folder) if folder and whole else self.name, "float32")
+        if folder and not whole:
+            model = with_adapter(model, Origin(os.fspath(folder)))
+        return (
+            model.to(self.device, getattr(torch, self._settings.dtype)).eval().requires_grad_(False)
+        )
+
+    def _load(self, name: str, dtype: str) -> Any:
+        with reading(name):
+            model, report = AutoModelForCausalLM.from_pretrained(
+                name,
+                revision=self.revision if name == self.name else None,
+                dtype=getattr(torch, dtype),
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise InterpError(f"The checkpoint of {name!r} lacks weights, such as {missing[0]}.")
+        return model
+
+
+def _check_launcher(dtype: str) -> None:
+    """`accelerate launch` hands its configuration to the Trainer through the environment."""
+    for name in ("FSDP", "DEEPSPEED"):
+        if os.environ.get(f"ACCELERATE_USE_{name}", "").lower() in ("1", "true"):
+            raise InterpError(f"Each process must hold the whole model: launch without {name}.")
+    precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()
+    if precision != "no" and (precision, dtype) != ("bf16", "bfloat16"):
+        raise InterpError(
+            f"accelerate would train in {precision}, but the run would record {dtype}. "
+            "Launch with --mixed_precision no, and choose with dtype."
+        )

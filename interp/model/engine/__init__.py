@@ -1,0 +1,1 @@
+"""Forward passes: packing prompts into trees, running them, and editing them."""

@@ -1,0 +1,140 @@
+"""Packing token sequences into one row, as a prefix tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from interp.model.text.tokens import Ids, Tokens
+
+
+@dataclass(frozen=True)
+class Pack:
+    """The tokens of one forward pass. Its keys are `cached` earlier tokens, then these."""
+
+    ids: Int[np.ndarray, " row"]
+    parents: Int[np.ndarray, " row"]
+    """The row of the token before each one, or -1 where that is the last cached token."""
+    positions: Int[np.ndarray, " row"]
+    cached: int
+    rows: dict[int, list[int]]
+    """For each sequence in the pack, by its number, the rows of its tokens."""
+
+    @property
+    def key_positions(self) -> Int[np.ndarray, " key"]:
+        return np.concatenate([np.arange(self.cached), self.positions])
+
+    @cached_property
+    def owners(self) -> Int[np.ndarray, " row"]:
+        """The sequence whose last token each row is, or follows. -1 for the rows before."""
+        owners = np.full(len(self.ids), -1)
+        for number, rows in self.rows.items():
+            owners[rows[-1]] = number
+        for row, parent in enumerate(self.parents.tolist()):
+            if parent >= 0 and owners[row] < 0:
+                owners[row] = owners[parent]
+        return owners
+
+    def after(self, chosen: Bool[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
+        """The chosen rows, and those that follow one."""
+        return (self.visible(None)[:, self.cached :] & chosen).any(axis=1)
+
+    def only(self, chosen: Bool[np.ndarray, " row"]) -> "Step":
+        """The chosen rows, to be run again with the others' keys cached before theirs."""
+        order = np.argsort(np.concatenate([np.zeros(self.cached, bool), chosen]), kind="stable")
+        return Step(
+            ids=self.ids[chosen],
+            positions=self.positions[chosen],
+            owners=self.owners[chosen],
+            key_positions=self.key_positions[order],
+            own_keys=self.visible(None)[chosen][:, order],
+        )
+
+    def visible(self, window: int | None) -> Bool[np.ndarray, "row key"]:
+        """Which keys each token may attend to: those of its own prompt, within the window."""
+        size = len(self.ids)
+        seen = np.zeros((size, self.cached + size), dtype=bool)
+        seen[:, : self.cached] = True
+        for row, parent in enumerate(self.parents):
+            if parent >= 0:
+                seen[row] = seen[parent]
+            seen[row, self.cached + row] = True
+        if window is not None:
+            seen &= self.positions[:, None] - self.key_positions < window
+        return seen
+
+    def children(self) -> dict[tuple[int, int], int]:
+        """The row that follows a row with a token."""
+        pairs = zip(self.parents.tolist(), self.ids.tolist(), strict=True)
+        return {pair: row for row, pair in enumerate(pairs)}
+
+
+@dataclass(frozen=True)
+class Step:
+    """More tokens of several sequences, whose keys lie mixed in one cache."""
+
+    ids: Int[np.ndarray, " row"]
+    positions: Int[np.ndarray, " row"]
+    owners: Int[np.ndarray, " row"]
+    key_positions: Int[np.ndarray, " key"]
+    own_keys: Bool[np.ndarray, "row key"]
+
+    def visible(self, window: int | None) -> Bool[np.ndarray, "row key"]:
+        if window is None:
+            return self.own_keys
+        return self.own_keys & (self.positions[:, None] - self.key_positions < window)
+
+
+def line(ids: Ids, cached: int = 0, rows: dict[int, list[int]] | None = None) -> Pack:
+    """One sequence, which continues the cached tokens."""
+    steps = np.arange(len(ids))
+    return Pack(ids, steps - 1, steps + cached, cached, rows or {})
+
+
+def whole(tokens: Tokens, query: int, given: Sequence[int] = ()) -> Pack:
+    """One query's whole prompt, then the `given` tokens of an answer."""
+    shared, suffix = len(tokens.prefix), tokens.suffixes[query]
+    ids = np.concatenate([tokens.prefix, suffix, np.array(given, dtype=np.int64)])
+    return line(ids, rows={query: list(range(shared, shared + len(suffix)))})
+
+
+def follow(child: dict[tuple[int, int], int], row: int, ids: Sequence[int]) -> list[int]:
+    """`row`, then the rows that continue it with `ids`, as far as the pack holds them."""
+    path = [row]
+    for token in ids:
+        if (path[-1], token) not in child:
+            break
+        path.append(child[path[-1], token])
+    return path
+
+
+def trees(
+    sequences: Sequence[Ids], cached: int, size: int, drafts: Sequence[list[list[int]]] = ()
+) -> Iterator[Pack]:
+    """Packs of about `size` tokens. Sequences that begin alike share their first tokens.
+
+    Each sequence's `drafts` continue it in the same pack, and are not among its rows. No sequence
+    shares its last token, so that an intervention there reaches no other.
+    """
+    lists = [sequence.tolist() for sequence in sequences]
+    nodes: dict[tuple[int, int, int, int], int] = {}
+    rows: dict[int, list[int]] = {}
+
+    def insert(ids: list[int], row: int, start: int, owner: int = -1) -> list[int]:
+        path = []
+        for position, token in enumerate(ids, start):
+            alone = owner if position == start + len(ids) - 1 else -1
+            path.append(row := nodes.setdefault((token, row, position, alone), len(nodes)))
+        return path
+
+    # Sorted, so that sequences which can share tokens land in the same pack.
+    for done, number in enumerate(sorted(range(len(lists)), key=lists.__getitem__), 1):
+        own = rows[number] = insert(lists[number], -1, cached, number)
+        for draft in drafts[number] if drafts else ():
+            insert(draft, own[-1], cached + len(own))
+        if len(nodes) >= size or done == len(lists):
+            ids, parents, positions, _ = np.array(list(nodes), dtype=np.int64).T.copy()
+            yield Pack(ids, parents, positions, cached, rows)
+            nodes, rows = {}, {}

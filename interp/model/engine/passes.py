@@ -1,0 +1,167 @@
+"""One forward pass of the tree layout: packed tokens, their masks, and a cache of earlier keys."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from transformers import DynamicCache
+
+from interp.model.engine.architectures import Architecture
+from interp.model.engine.edits import Edit
+from interp.model.engine.kernels import fast_linears, fused_attention, swapped
+from interp.model.engine.memory import Chunk
+from interp.model.engine.packing import Pack, Step, line
+from interp.model.text.tokens import Ids
+
+T = TypeVar("T")
+Hook = Callable[[Any], None]
+Hooks = Sequence[tuple[torch.nn.Module, Hook]]
+
+
+@runtime_checkable
+class Reader(Protocol):
+    """Asks for hooks on each pass. The pack tells it which rows belong to which query.
+
+    In both layouts the first keys are the shared context's tokens, so it works alike in both.
+    """
+
+    reads_attention: bool
+    reads_output: bool
+    """Whether it reads what follows the last block."""
+
+    def __call__(self, pack: Pack) -> Hooks: ...
+
+    def reset(self) -> None:
+        """Forget the passes so far, before the episode is run again."""
+
+
+def device_of(bridge: Any) -> torch.device:
+    return next(bridge.original_model.parameters()).device
+
+
+def as_row(values: np.ndarray, bridge: Any) -> Tensor:
+    return torch.as_tensor(values, device=device_of(bridge))[None]
+
+
+@contextmanager
+def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
+    """Attach hooks for one pass. They are PyTorch's own, so a user's hooks stay as they are."""
+    with ExitStack() as stack:
+        for point, hook in hooks:
+            stack.enter_context(point.register_forward_hook(lambda _m, _i, out, f=hook: f(out)))
+        yield
+
+
+def fork(cache: Any) -> Any:
+    """A cache that shares the tensors of `cache` and grows apart from it, so none needs a crop."""
+    twin = copy.copy(cache)
+    twin.layers = [copy.copy(layer) for layer in cache.layers]
+    return twin
+
+
+def columns(cache: Any, chosen: Sequence[int]) -> Any:
+    """A cache of some of the tokens of `cache`."""
+    twin, kept = fork(cache), torch.tensor(chosen, dtype=torch.long)
+    for layer in twin.layers:
+        layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
+    return twin
+
+
+class Passes:
+    """Runs packs through a model's first `depth` layers."""
+
+    def __init__(self, bridge: Any, architecture: Architecture, depth: int, chunk: Chunk) -> None:
+        self._bridge, self._windows = bridge, architecture.windows[:depth]
+        self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
+        self._chunk, self._device = chunk, device_of(bridge)
+        self._edit: Edit | None = None
+
+    @property
+    def chunk(self) -> int:
+        return self._chunk.size(self._device)
+
+    def reading_chunk(self, reader: Reader | None) -> int:
+        """For passes that unembed nothing. Fused attention holds no scores, so it has room."""
+        return self.chunk * (2 if self._fuses(reader) else 1)
+
+    def _fuses(self, reader: Reader | None) -> bool:
+        watched = (reader and reader.reads_attention) or (self._edit and self._edit.in_attention)
+        return self._can_fuse and not watched
+
+    def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
+        """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
+        return self._chunk.fit(self._device, attempt, undo)
+
+    def edited(self, edit: Edit | None) -> "Passes":
+        twin = copy.copy(self)
+        twin._edit = edit
+        return twin
+
+    def context(self, ids: Ids, reader: Reader | None) -> Any:
+        """The keys and values of the tokens that all queries share."""
+        # Bare: a cache built from the config would evict the keys that fall outside a window.
+        cache = DynamicCache()
+        # Equal pieces, since a short last one would cost nearly as much as a whole one.
+        pieces = max(1, round(len(ids) / self.reading_chunk(reader)))
+        size = max(1, math.ceil(len(ids) / pieces))
+        for start in range(0, len(ids), size):
+            self.run(line(ids[start : start + size], start), cache, reader)
+        return cache
+
+    def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
+        to_the_end = reader and reader.reads_output and pack.rows
+        self._forward(pack, cache, reader, stop_at_layer=None if to_the_end else len(self._windows))
+
+    def logits(
+        self, pack: Pack | Step, cache: Any, rows: Sequence[int], reader: Reader | None = None
+    ) -> Float[Tensor, "row vocabulary"]:
+        """Only these rows are unembedded."""
+        if reader and reader.reads_output:
+            return self._forward(pack, cache, reader)[0, list(rows)].float()
+        keep = torch.tensor(list(rows))  # On the CPU, which indexes a tensor on any device.
+        return self._forward(pack, cache, reader, logits_to_keep=keep)[0].float()
+
+    def _forward(self, pack: Pack | Step, cache: Any, reader: Reader | None, **options: Any) -> Any:
+        bridge, first = self._bridge, self._windows[0]
+        masks = {window: self._mask(pack, window) for window in set(self._windows)}
+        with swapped(self._linears), ExitStack() as stack:
+            if self._fuses(reader):
+                stack.enter_context(fused_attention(bridge))
+            # The bridge takes one mask, so a layer with another window has its own swapped in.
+            for block, window in zip(bridge.blocks, self._windows, strict=False):
+                if window != first:
+                    swap = _swap_mask(masks[window])
+                    stack.enter_context(
+                        block.attn.register_forward_pre_hook(swap, with_kwargs=True)
+                    )
+            # After the masks, which it changes, and before the reader, which sees its changes.
+            if self._edit:
+                stack.enter_context(self._edit.applied(pack, len(self._windows)))
+            if reader and isinstance(pack, Pack):
+                stack.enter_context(hooked(reader(pack)))
+            return bridge(
+                as_row(pack.ids, bridge),
+                position_ids=as_row(pack.positions, bridge),
+                attention_mask=masks[first],
+                past_key_values=cache,
+                **options,
+            )
+
+    def _mask(self, pack: Pack | Step, window: int | None) -> Float[Tensor, "1 1 row key"]:
+        """Additive, because eager attention adds a boolean mask as if it were numbers."""
+        dtype = self._bridge.cfg.dtype
+        hidden = as_row(~pack.visible(window), self._bridge)[None]
+        return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
+
+
+def _swap_mask(mask: Tensor) -> Callable[..., Any]:
+    def swap(_module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        return args, {**kwargs, "attention_mask": mask.to(kwargs["attention_mask"].device)}
+
+    return swap

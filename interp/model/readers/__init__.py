@@ -1,0 +1,1 @@
+"""What watches a forward pass and keeps a part of it."""

@@ -1,0 +1,95 @@
+"""Where a model's files are: on the hub or in a folder, perhaps as an adapter on another model."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers.utils import cached_file
+
+from interp.errors import InterpError
+from interp.model.sources.hub import reading
+
+ADAPTER_CONFIG = "adapter_config.json"
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    revision: str | None = None
+    """The commit of a model from the hub. Every file is read from that one."""
+    base: "Origin | None" = None
+    """For an adapter, the model that it changes."""
+
+    @property
+    def weights(self) -> "Origin":
+        return self.base or self
+
+    def has(self, file: str) -> bool:
+        return _file(self.name, self.revision, file) is not None
+
+    def facts(self) -> dict[str, Any]:
+        own = {"name": self.name, "revision": self.revision}
+        return own | (
+            {"base": self.base.name, "base_revision": self.base.revision} if self.base else {}
+        )
+
+
+def locate(name: str, revision: str | None) -> Origin:
+    name = os.path.expanduser(name)  # noqa: PTH111 (a hub name is not a path)
+    local = Path(name).is_dir()
+    if local and revision:
+        raise InterpError(f"{name!r} is a folder, which has no revisions: leave revision out.")
+    config = _file(name, revision, "config.json")
+    # A model on the hub that has a config is whole, which saves asking for a second file.
+    adapter = _file(name, revision, ADAPTER_CONFIG) if local else None
+    if config is None and not local:
+        adapter = _hub_adapter(name, revision)
+    if (found := adapter or config) is None:
+        raise InterpError(f"{name!r} holds no model: it has no config.json or {ADAPTER_CONFIG}.")
+    commit = None if local else found.parent.name  # The hub's cache names a snapshot so.
+    if adapter is None:
+        return Origin(name, commit)
+    if config is not None:
+        raise InterpError(
+            f"{name!r} holds both a model and an adapter, and the model may already include it. "
+            "Keep them in two folders."
+        )
+    return Origin(name, commit, _base(name, adapter))
+
+
+def _file(name: str, revision: str | None, file: str) -> Path | None:
+    if Path(name).is_dir():
+        return path if (path := Path(name, file)).is_file() else None
+    with reading(name):
+        found = cached_file(
+            name, file, revision=revision, _raise_exceptions_for_missing_entries=False
+        )
+    return Path(found) if found else None
+
+
+def _hub_adapter(name: str, revision: str | None) -> Path | None:
+    """The last place to look. Unlike `_file`, it tells an absent file from an absent network."""
+    with reading(name):
+        try:
+            return Path(cached_file(name, ADAPTER_CONFIG, revision=revision))
+        except OSError as error:
+            if "does not appear to have" in str(error):
+                return None
+            raise
+
+
+def _base(name: str, path: Path) -> Origin:
+    try:
+        config = json.loads(path.read_text("utf-8-sig"))
+        kind, base = config["peft_type"], config["base_model_name_or_path"]
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InterpError(f"{path} is damaged: it does not describe an adapter.") from None
+    if kind != "LORA":
+        raise InterpError(f"{name!r} is a {kind} adapter. Only LoRA adapters load.")
+    if not base or not isinstance(base, str):
+        raise InterpError(f"{path} names no base model: set its base_model_name_or_path.")
+    if _file(base, config.get("revision"), "config.json") is None:
+        raise InterpError(f"The base of the adapter {name!r}, {base!r}, is not a whole model.")
+    return locate(base, config.get("revision"))

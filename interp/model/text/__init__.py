@@ -1,0 +1,1 @@
+"""From an episode's text to tokens, and from output tokens back to text."""

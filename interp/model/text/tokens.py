@@ -1,0 +1,108 @@
+"""An episode as token ids.
+
+Whole prompts are tokenised, and the shared part is found in the ids: a context tokenised alone
+can end differently than it does in front of a query.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from interp.dataset.episode import Episode, Span
+from interp.errors import InterpError
+from interp.model.text.framing import Frame
+
+Ids = Int[np.ndarray, " _token"]
+
+IN_TEMPLATE = (-1, -1)
+"""The bounds of a token of the chat template."""
+
+_BATCH = 64
+_AS_IT_IS = {"add_special_tokens": False, "padding": False, "truncation": False, "verbose": False}
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Prompt number i is `prefix` followed by `suffixes[i]`, which is never empty."""
+
+    prefix: Ids
+    """The tokens that all prompts share and that lie wholly in the context."""
+    prefix_bounds: list[tuple[int, int]]
+    """Each one's characters in the context. They leave no gap; a BOS token has none."""
+    suffixes: list[Ids]
+    query_lengths: list[int]
+    """How many of each suffix's last tokens hold some of the query's text, or follow it."""
+
+    @property
+    def longest(self) -> int:
+        return len(self.prefix) + max(map(len, self.suffixes))
+
+    def select(self, queries: Sequence[int]) -> "Tokens":
+        """These queries, which may repeat, on the same prefix."""
+        lengths = [self.query_lengths[query] for query in queries]
+        return replace(self, suffixes=[self.suffixes[q] for q in queries], query_lengths=lengths)
+
+
+def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> Tokens:
+    """With no padding, truncation or closing token. The default frame is the tokenizer's own."""
+    if not episode.queries:
+        raise InterpError("The episode has no queries.")
+    frame, size = frame or Frame.of(tokenizer), len(episode.context)
+    prompts, query_lengths, first_bounds = [], [], None
+    for start in range(0, len(episode.queries), _BATCH):
+        queries = episode.queries[start : start + _BATCH]
+        batch = [frame.around(episode.context + query.text) for query in queries]
+        encoded = tokenizer([text for text, _ in batch], **_AS_IT_IS)
+        for (text, shift), encoding in zip(batch, encoded.encodings, strict=True):
+            ids, ends = _ids_and_ends(encoding, len(text), frame.start)
+            query_start = max(size + shift, len(frame.head))
+            has_text = len(text) - len(frame.tail) > query_start
+            prompts.append(ids)
+            query_lengths.append(int((ends > query_start).sum()) * has_text)
+            if first_bounds is None:
+                first_bounds = _bounds(ends.tolist(), len(frame.head), shift)
+    if first_bounds is None or not all(query_lengths):
+        raise InterpError("A query is empty: it has no token of its own.")
+    shared = min(len(ids) - own for ids, own in zip(prompts, query_lengths, strict=True))
+    for ids in prompts:
+        differing = np.flatnonzero(ids[:shared] != prompts[0][:shared])
+        shared = int(differing[0]) if len(differing) else shared
+    suffixes = [ids[shared:].copy() for ids in prompts]
+    return Tokens(prompts[0][:shared], first_bounds[:shared], suffixes, query_lengths)
+
+
+def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Span | None]:
+    """The one span that each context token counts towards. One without text, as BOS, has none.
+
+    A token that straddles parts goes by its first visible character, so ` *` is an operator.
+    """
+    starts, found = [span.start for span in episode.spans], []
+    for start, end in bounds:
+        text = episode.context[start:end]
+        # Bytes of one character after the first have no text; they go with that character.
+        at = start + len(text) - len(text.lstrip()) if text.strip() else min(start, end - 1)
+        index = bisect_right(starts, at) - 1
+        found.append(episode.spans[index] if index >= 0 and at < episode.spans[index].end else None)
+    return found
+
+
+def _ids_and_ends(encoding: Any, length: int, start: tuple[int, ...]) -> tuple[Ids, Ids]:
+    """The ids, and the character at which each token ends."""
+    starts, ends = np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2).T
+    # Some tokenizers report zero-width offsets; such a token runs up to the next one.
+    following = np.append(starts[1:], length)[: len(starts)]
+    ends = np.maximum.accumulate(np.where(ends > starts, ends, following))
+    ids = encoding.ids
+    added = [] if tuple(ids[: len(start)]) == start else list(start)
+    return np.array(added + ids, dtype=np.int64), np.pad(ends, (len(added), 0))
+
+
+def _bounds(ends: list[int], head: int, shift: int) -> list[tuple[int, int]]:
+    """From the framed text's characters to the context's."""
+    own = [end - shift if end > head else 0 for end in ends]
+    pairs = zip(ends, [0, *own], own, strict=False)
+    return [IN_TEMPLATE if 0 < end <= head else (first, last) for end, first, last in pairs]

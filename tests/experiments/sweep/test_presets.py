@@ -1,0 +1,18 @@
+import pytest
+
+import interp
+from interp.experiments.sweep.presets import PRESETS
+from interp.experiments.sweep.settings import SweepSettings
+
+
+@pytest.mark.usefixtures("terse")
+@pytest.mark.parametrize("preset", PRESETS)
+def test_presets_shrink_and_draw(preset, model):
+    tasks = list(SweepSettings.of(preset=preset).task[-2:])
+    small = {"k": [1, 2]} if len(SweepSettings.of(preset=preset).k) > 1 else {"k": 1}
+    small |= {"k1": [1, 2]} if preset == "figure3" else {}
+    small |= {"kc": [1, 2] if preset == "figure13" else 1}
+    result = interp.sweep(model, preset=preset, task=tasks, queries=1, seed=[0, 1], **small)
+    assert not any(result.tables["cells"]["error"])
+    assert bool(result.figures()) == (preset != "table3")
+    assert "Accuracy in each condition" in result._repr_html_()

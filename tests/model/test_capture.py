@@ -1,0 +1,192 @@
+"""The engine against plain transformers run on each whole prompt."""
+
+from dataclasses import replace
+
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import interp
+from interp.dataset.episode import Query
+from interp.model.engine import memory
+from interp.model.engine.architectures import WINDOWED_LAYERS
+
+SITES = ["attn_out", "z", "mlp_out", "resid_post"]
+
+
+def assert_matches(hooked, model, tokenizer, episode, layout):
+    for position, wanted in tiny.reference(model, tokenizer, episode).items():
+        got = hooked.capture(episode, SITES, position=position, layout=layout)
+        for site in SITES:
+            assert tiny.relative_error(got[site], wanted[site]) < 1e-4, (position, site)
+
+
+@pytest.mark.parametrize("layout", ["tree", "plain"])
+@pytest.mark.parametrize("name", tiny.TREE)
+def test_layouts_equal_transformers(name, layout, episode, monkeypatch):
+    monkeypatch.setattr(memory, "CPU_CHUNK", 24)  # Several passes for context and for queries.
+    model, hooked = tiny.pair(name)
+    assert_matches(hooked, model, tiny.tokenizer(), episode, layout)
+
+
+def test_every_architecture_on_the_tree_layout_is_tested():
+    assert {kind for kind, _ in tiny.TREE.values()} == set(WINDOWED_LAYERS)
+
+
+@pytest.mark.parametrize("name", tiny.PLAIN)
+def test_other_architectures_fall_back_and_say_so(name, episode):
+    model, hooked = tiny.pair(name)
+    with pytest.warns(UserWarning, match="plain layout"):
+        assert_matches(hooked, model, tiny.tokenizer(), episode, "auto")
+    with pytest.raises(interp.InterpError, match="tree layout may be wrong"):
+        hooked.capture(episode, layout="tree")
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"])
+def test_tree_equals_transformers_on_real_weights(name):
+    episode = interp.task("opposition+swap").episode(queries=2)
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    hooked = interp.load(name, device="cpu")
+    assert hooked.dtype == torch.float32
+    assert len(hooked.revision) == 40
+    assert_matches(hooked, model, AutoTokenizer.from_pretrained(name), episode, "tree")
+
+
+@pytest.mark.parametrize(
+    ("context", "queries"),
+    [
+        ("", ["input: a", "b"]),
+        ("one query", [" alone"]),
+        ("a token spans the join: outp", ["ut: x", "ost", "ut:"]),
+        ("A, B, A, and one inside another\n", ["input: a", "output: b", "input: a", "input: a b"]),
+        ("naïve 日本\n", ["é", "è語"]),
+    ],
+)
+def test_awkward_episodes(context, queries):
+    model, hooked = tiny.pair("mistral-window")
+    episode = interp.Episode(context, tuple(Query(text, "any") for text in queries))
+    assert_matches(hooked, model, tiny.tokenizer(), episode, "tree")
+
+
+def test_a_closing_token_is_not_taken_for_the_last_prompt_token(model, episode):
+    closing = interp.load(tiny.transformer("llama-gqa"), tokenizer=tiny.tokenizer("<s> $A </s>"))
+    assert torch.equal(closing.capture(episode)["attn_out"], model.capture(episode)["attn_out"])
+
+
+@pytest.fixture
+def spying(monkeypatch):
+    """Lets a test's own hooks watch the tree layout, which would otherwise give way to plain."""
+    monkeypatch.setattr(interp.HookedModel, "_has_users_hooks", False)
+
+
+def test_chosen_layers_are_labelled_and_later_ones_never_run(model, episode, spying):
+    everything = model.capture(episode, "z")["z"]
+    assert everything.shape == (8, 3, 4, 8)
+    assert not everything.requires_grad
+    some = model.capture(episode, "z", layers=[-1, 0])
+    assert some.layers == [0, 2]
+    assert torch.equal(some["z"], everything[:, [0, 2]])
+    ran = []
+    with model.bridge.blocks[1].attn.register_forward_hook(lambda *_: ran.append(1)):
+        model.capture(episode, layers=0)
+    assert not ran
+
+
+def test_the_context_runs_once(model, episode, spying):
+    rows = []
+    with model.bridge.embed.register_forward_hook(lambda _m, _i, out: rows.append(out.shape[1])):
+        model.capture(episode)
+    lengths = [len(ids) for ids in model.tokenizer(episode.prompts).input_ids]
+    context = tiny.query_start(model.tokenizer, episode, episode.prompts[0])
+    assert rows[0] == context
+    assert sum(rows[1:]) < sum(length - context for length in lengths)
+
+
+def test_a_users_hook_sees_whole_prompts_and_stays(episode):
+    _, hooked = tiny.pair("llama-gqa")
+    last = []
+    hooked.bridge.add_hook("blocks.1.hook_out", lambda x, hook: last.append(x[0, -1]))
+    with pytest.warns(UserWarning, match="your own hooks"):
+        got = hooked.capture(episode, "resid_post", layers=1)
+    assert torch.equal(torch.stack(last), got["resid_post"][:, 0])
+    assert hooked.bridge.hook_dict["blocks.1.hook_out"].has_hooks()
+
+
+def test_pytorch_hooks_count_too_and_the_libraries_own_do_not(episode):
+    model, hooked = tiny.pair("llama-gqa")
+    hooked.score(episode)
+    assert hooked.capture(episode).layout == "tree"
+    hooked.bridge.blocks[0].register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning, match="your own hooks"):
+        assert hooked.capture(episode).layout == "plain"
+    model.model.layers[0].self_attn.register_forward_hook(lambda *_: None)
+    with pytest.raises(interp.InterpError, match="has hooks"):
+        interp.load(model, tokenizer=tiny.tokenizer())
+
+
+def test_an_interrupt_leaves_the_model_usable(model, episode, spying):
+    before = model.capture(episode)["attn_out"]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with model.bridge.blocks[1].register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        model.capture(episode)
+    assert not any(point._forward_hooks for point in model.bridge.hook_dict.values())
+    assert torch.equal(model.capture(episode)["attn_out"], before)
+
+
+def test_dropout_is_off_and_the_users_model_is_intact(episode, tmp_path):
+    model = tiny.transformer("gpt2").train()
+    hooked = interp.load(model, tokenizer=tiny.tokenizer())
+    hooked.bridge.train()
+    assert torch.equal(hooked.capture(episode)["attn_out"], hooked.capture(episode)["attn_out"])
+    assert model.training
+    model.save_pretrained(tmp_path)
+
+
+def test_nan_is_refused(episode):
+    model = tiny.transformer("llama-gqa")
+    model.model.layers[1].self_attn.o_proj.weight.data[0, 0] = float("nan")
+    with pytest.raises(interp.InterpError, match="NaN or infinite attn_out in layer 1"):
+        interp.load(model, tokenizer=tiny.tokenizer()).capture(episode)
+
+
+def test_a_prompt_that_is_too_long_is_refused_and_one_that_just_fits_runs(episode):
+    longest = max(map(len, tiny.tokenizer()(episode.prompts).input_ids))
+    assert tiny.pair("gpt2", max_position_embeddings=longest)[1].capture(episode).layout == "tree"
+    with pytest.raises(interp.InterpError, match=f"{longest} tokens.*at most {longest - 1}"):
+        tiny.pair("gpt2", max_position_embeddings=longest - 1)[1].capture(episode)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sites": ["attn"]}, "Unknown site 'attn'"),
+        ({"position": "first"}, "Bad position"),
+        ({"layers": 3}, "Layer 3 is out of range"),
+        ({"layout": "fast"}, "Bad layout"),
+    ],
+)
+def test_bad_arguments(model, episode, options, message):
+    with pytest.raises(interp.InterpError, match=message):
+        model.capture(episode, **options)
+
+
+def test_empty_queries_are_refused(model, episode):
+    for queries in [(), (Query("", "any"),)]:
+        with pytest.raises(interp.InterpError, match="no "):
+            model.capture(replace(episode, queries=queries))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
+def test_on_a_gpu_tensors_stay_there_and_tree_agrees_with_plain(dtype, tolerance, episode):
+    hooked = interp.load("HuggingFaceTB/SmolLM2-135M", dtype=dtype)
+    tree = hooked.capture(episode, SITES, layout="tree")
+    plain = hooked.capture(episode, SITES, layout="plain")
+    for site in SITES:
+        assert tree[site].device == hooked.device != torch.device("cpu")
+        assert tiny.relative_error(tree[site], plain[site]) < tolerance

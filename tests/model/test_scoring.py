@@ -1,0 +1,117 @@
+"""Greedy outputs against `generate`, and log-probabilities against whole forward passes."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM
+
+import interp
+from interp.dataset.catalogue import sample_episodes
+from interp.dataset.grading import candidates
+from interp.dataset.sampling.writing import around_answer
+from interp.model.engine import decoding, memory
+from interp.model.text.candidates import SLACK
+from interp.settings.prompts import PromptSettings
+
+
+@torch.no_grad()
+def assert_scores(table, model, tokenizer, episodes):
+    asked = [(e.context + query.text, query) for e in episodes for query in e.queries]
+    for row, (prompt, query) in zip(table.to_dict("records"), asked, strict=True):
+        ids, (lead, tail), longest = tokenizer(prompt).input_ids, around_answer(query), 0
+        given = len(tokenizer(prompt + lead.rstrip()).input_ids)
+        for name, answer in candidates(query).items():
+            whole = torch.tensor(tokenizer(f"{prompt}{lead}{answer}{tail}\n").input_ids)
+            scores = model(whole[None]).logits[0, :-1].log_softmax(-1).gather(1, whole[1:, None])
+            assert row[f"logp_{name}"] == pytest.approx(scores[given - 1 :].sum().item(), abs=2e-3)
+            longest = max(longest, len(whole) - len(ids))
+        for answer in query.answers[1:]:
+            longest = max(
+                longest, len(tokenizer(f"{prompt}{lead}{answer}{tail}\n").input_ids) - len(ids)
+            )
+        made = model.generate(
+            torch.tensor([ids]),
+            attention_mask=torch.ones(1, len(ids), dtype=torch.long),
+            do_sample=False,
+            max_new_tokens=longest + SLACK,
+            eos_token_id=[
+                tokenizer.eos_token_id,
+                *tokenizer.encode("\n", add_special_tokens=False),
+            ],
+            pad_token_id=tokenizer.eos_token_id,
+        )[0, len(ids) :].tolist()
+        text = tokenizer.decode([token for token in made if token != tokenizer.eos_token_id])
+        assert row["output"] == text.split("\n")[0].strip()
+
+
+@pytest.mark.filterwarnings("ignore:Using the slower")
+@pytest.mark.parametrize("name", [*tiny.TREE, *tiny.PLAIN])
+def test_several_contexts_equal_generate(name, monkeypatch):
+    monkeypatch.setattr(memory, "CPU_CHUNK", 48)
+    monkeypatch.setattr(decoding, "_MOST_KEYS", 300)  # Steps some queries early, and some late.
+    model, hooked = tiny.pair(name)
+    episodes = sample_episodes(
+        PromptSettings.of(task="past-tense+swap", k=2, kc=1, queries=2, contexts=2)
+    )
+    assert_scores(pd.DataFrame(hooked._score(episodes, "auto")), model, tiny.tokenizer(), episodes)
+
+
+@pytest.mark.parametrize("layout", ["tree", "plain"])
+@pytest.mark.parametrize(
+    "options", [{"style": "cot"}, {"style": "expcot"}, {"k": 0, "kc": 0}, {"k": 9}]
+)
+def test_styles_and_sizes(options, layout):
+    model, hooked = tiny.pair("mistral-window")
+    episode = interp.task("past-tense+swap").episode(**{"k": 1, "kc": 1, "queries": 1, **options})
+    assert_scores(hooked.score(episode, layout=layout), model, tiny.tokenizer(), [episode])
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize(
+    ("task", "style"), [("past-tense+swap", "vanilla"), ("past-tense+capitalization", "expcot")]
+)
+def test_real_weights_equal_generate(smol, task, style):
+    episode = interp.task(task).episode(k=1, kc=3, queries=4, style=style)
+    table = smol.score(episode)
+    assert table["correct"].any() and not table["correct"].all()  # On and off the drafts.
+    model = AutoModelForCausalLM.from_pretrained(smol.name, dtype=torch.float32)
+    sample = table.groupby("correct").head(2)
+    episode = replace(episode, queries=tuple(episode.queries[n] for n in sample.index))
+    assert_scores(sample, model, smol.tokenizer, [episode])
+
+
+@pytest.mark.parametrize("experiment", [interp.layer_sim, interp.attention])
+@pytest.mark.parametrize("queries", [4, 30])
+def test_scoring_changes_no_measurement_and_warns(experiment, queries, model):
+    options = {"k": 2, "kc": 1, "queries": queries, "contexts": 2, "position": "mean"}
+    with pytest.warns(UserWarning, match="gets 0% of the composite queries"):
+        scored = experiment(model, **options)
+    bare = experiment(model, **options, score=False)
+    pd.testing.assert_frame_equal(scored.tables["summary"], bare.tables["summary"], atol=1e-4)
+    assert "accuracy" not in bare.tables and not bare.warnings
+    alone = [output for each in scored.episodes for output in model.score(each)["output"]]
+    assert scored.tables["answers"]["output"].tolist() == alone
+    assert "accuracy on these queries: composite 0%" in scored._repr_html_()
+
+
+def test_an_answer_must_fit_in_the_models_context(episode):
+    longest = max(map(len, tiny.tokenizer()(episode.prompts).input_ids))
+    with pytest.raises(interp.InterpError, match="with its answer"):
+        tiny.pair("gpt2", max_position_embeddings=longest)[1].score(episode)
+    assert len(tiny.pair("gpt2", max_position_embeddings=longest + 14)[1].score(episode)) == 8
+
+
+def test_nan_logits_are_refused(episode):
+    model = tiny.transformer("llama-gqa")
+    model.model.norm.weight.data[0] = float("nan")
+    with pytest.raises(interp.InterpError, match="NaN or infinite logits"):
+        interp.load(model, tokenizer=tiny.tokenizer()).score(episode)
+
+
+def test_a_long_alternative_has_room(model, episode):
+    long = "a far longer way to say the very same thing"
+    query = replace(episode.queries[0], answers=("US", long))
+    assert model._speller.reply(query, False).limit > len(tiny.tokenizer().encode(long))
