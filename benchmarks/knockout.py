@@ -13,10 +13,10 @@ from torch import Tensor
 
 import interp
 from interp.dataset.variants import asking
+from interp.experiments.knockout.settings import KnockoutSettings
 from interp.model.bench import Bench
 from interp.model.forced import Forced
 from interp.model.text.tokens import token_spans
-from interp.settings.causal import KnockoutSettings
 from interp.settings.model import DEFAULT_MODEL
 
 

@@ -1,57 +1,66 @@
-"""Which report belongs to which command."""
+"""The experiments by name. The command line, `report`, `compare` and `study` all ask here.
 
-from collections.abc import Callable
-from dataclasses import replace
+An experiment is a package of three modules, each imported only when it is needed:
+
+- `settings` has `COMMAND`, which describes its options.
+- `run` has `run(model, settings)`, which measures and saves. Only this one may import torch.
+- `report` has `draw(run)`. It may have `curves` and `MEASURES` for `compare`, and `answer` for
+  `study`.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
-from interp.experiments.attention import report as attention
-from interp.experiments.compare import report as compare
-from interp.experiments.knockout import report as knockout
-from interp.experiments.layer_sim import report as layer_sim
-from interp.experiments.patch import report as patch
-from interp.experiments.probe import report as probe
-from interp.experiments.study import report as study
-from interp.experiments.sweep import report as sweep
-from interp.instructions.describing import report as instructions_stats
-from interp.instructions.training import report as instructions
-from interp.report.parts import Report, Section
-from interp.runs.data import RunData
+from interp.settings.base import Settings
+from interp.settings.command import Command
 
-_REPORTS: dict[str, Callable[[RunData], Report]] = {
-    "layer-sim": layer_sim.draw,
-    "attention": attention.draw,
-    "probe": probe.draw,
-    "knockout": knockout.draw,
-    "patch": patch.draw,
-    "sweep": sweep.draw,
-    "sweep-plan": sweep.draw_plan,
-    "instructions-stats": instructions_stats.draw,
-    "instructions-train": instructions.draw,
-    "study": lambda run: study.draw(run, draw),
-    "compare": compare.draw,
+if TYPE_CHECKING:
+    from interp.outcome import Outcome
+    from interp.report.parts import Report
+    from interp.runs.data import RunData
+
+EXPERIMENTS = {
+    "layer-sim": "interp.experiments.layer_sim",
+    "attention": "interp.experiments.attention",
+    "probe": "interp.experiments.probe",
+    "knockout": "interp.experiments.knockout",
+    "patch": "interp.experiments.patch",
+    "sweep": "interp.experiments.sweep",
+    "study": "interp.experiments.study",
+}
+
+# Runs that have a report, but that no experiment of this name makes.
+_OTHER_RUNS = {
+    "sweep-plan": "interp.experiments.sweep",
+    "compare": "interp.experiments.compare",
+    "instructions-stats": "interp.instructions.describing",
+    "instructions-train": "interp.instructions.training",
 }
 
 
-def draw(run: RunData) -> Report:
-    if run.command not in _REPORTS:
-        raise InterpError(f"This version cannot draw a {run.command!r} run. Upgrade to draw it.")
-    report = _REPORTS[run.command](run)
-    return _with_accuracy(report, run) if "accuracy" in run.tables else report
+def command(name: str) -> Command:
+    return import_module(f"{EXPERIMENTS[name]}.settings").COMMAND
 
 
-def _with_accuracy(report: Report, run: RunData) -> Report:
-    table = run.tables["accuracy"]
-    names = table.filter(["run", "design", "kind"]).agg(" ".join, axis=1)
-    shares = ", ".join(f"{n} {a:.0%}" for n, a in zip(names, table["accuracy"], strict=True))
-    section = Section(
-        "model-accuracy",
-        "Can the model do the task?",
-        table,
-        "The share of these same queries whose greedy answer is exactly right, with a 95% "
-        "interval where there are several contexts.",
-    )
-    return replace(
-        report,
-        findings=[*report.findings, f"The model's accuracy on these queries: {shares}."],
-        sections=[*report.sections, section],
-    )
+def run(name: str, model: Any, settings: Settings) -> "Outcome":
+    """Run an experiment on settings that are validated, and whose files are read."""
+    return import_module(f"{EXPERIMENTS[name]}.run").run(model, settings)
+
+
+def report_module(name: str) -> ModuleType:
+    packages = EXPERIMENTS | _OTHER_RUNS
+    if name not in packages:
+        raise InterpError(f"This version cannot draw a {name!r} run. Upgrade to draw it.")
+    return import_module(f"{packages[name]}.report")
+
+
+def draw(run: "RunData") -> "Report":
+    """The report of any run, with the model's accuracy where that was measured."""
+    from interp.report.model_accuracy import with_model_accuracy
+
+    report = report_module(run.command).draw(run)
+    if "accuracy" in run.tables:
+        return with_model_accuracy(report, run.tables["accuracy"])
+    return report

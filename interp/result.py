@@ -10,12 +10,12 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from interp.dataset.episode import Episode
+from interp.outcome import Outcome
 from interp.registry import draw
 from interp.report.page import notebook_frame
-from interp.report.saving import export_figures, pages
 from interp.runs.data import RunData
-from interp.runs.folder import read_run, write_run
-from interp.settings.output import FigureChoice, OutputSettings
+from interp.runs.folder import read_run
+from interp.settings.output import FigureChoice
 
 
 class Result:
@@ -57,7 +57,9 @@ class Result:
     def figures(self) -> dict[str, Figure]:
         """The report's Plotly figures by name."""
         sections = draw(self._run).sections
-        return {each.name: each.body for each in sections if isinstance(each.body, Figure)}
+        return {
+            section.name: section.body for section in sections if isinstance(section.body, Figure)
+        }
 
     def save(
         self,
@@ -66,38 +68,41 @@ class Result:
         overwrite: bool = False,
         figures: str | Sequence[str] | None = None,
     ) -> Path:
-        """Write the run folder, whole or not at all. `overwrite` replaces only an earlier run.
+        """Write the run folder, whole or not at all.
 
-        `figures`, such as "svg,pdf,png", also saves each figure in those formats, sized for one
-        column of a paper, and as an HTML page of its own.
+        Args:
+            folder: Where to write it.
+            overwrite: Replace an earlier run there. Nothing else is ever replaced.
+            figures: Formats such as "svg,pdf,png". Each figure is also saved in those, sized for
+                one column of a paper, and as an HTML page of its own.
+
+        Returns:
+            The folder.
         """
-        path, formats = Path(folder).expanduser(), FigureChoice.of(figures=figures).figures
-        drawn: dict[str, str] = {}
-        try:
-            drawn = pages(self._run)
-        finally:
-            # A fault in a figure must not cost the numbers.
-            write_run(self._run, drawn, path, overwrite)
-        if formats:
-            export_figures(self._run, path, formats)
+        path = Path(folder).expanduser()
+        Outcome(self._run).save(path, overwrite, FigureChoice.of(figures=figures).figures)
         return path
 
     def _repr_html_(self) -> str:
-        return notebook_frame(self._run)
+        return notebook_frame(self._run, draw(self._run))
 
     def __repr__(self) -> str:
         run = self._run
         return f"<Result of {run.command} on {run.model['name']}: {', '.join(run.tables)}>"
 
 
-def deliver(run: RunData, settings: OutputSettings) -> Result:
-    """The result, which is saved if the settings name a folder."""
-    result = Result(run)
-    if settings.out is not None:
-        result.save(settings.out, overwrite=settings.overwrite, figures=settings.figures)
-    return result
+def data_of(result: Result) -> RunData:
+    """For `compare`, which users hand their results back to."""
+    return result._run
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:
-    """Open a saved run. This needs neither the model nor torch."""
+    """Open a saved run. This needs neither the model nor torch.
+
+    Args:
+        folder: A run folder, or one part's folder inside a study's.
+
+    Returns:
+        The result as the experiment gave it.
+    """
     return Result(read_run(Path(folder).expanduser()))

@@ -30,11 +30,10 @@ def make(**options: Any) -> None:
 @instructions.command(params=flags(StatsSettings))
 def stats(**options: Any) -> None:
     """Describe a data set's lengths and variety, order by order."""
-    from interp.instructions import stats
+    from interp.instructions.describing.run import run
 
     options = {"out": new_folder("instructions-stats"), **given(options)}
-    folder = StatsSettings.of(**options).out
-    show(stats(**options)._run, folder)
+    show(run(StatsSettings.of(**options)))
 
 
 @instructions.command(
@@ -44,9 +43,8 @@ def stats(**options: Any) -> None:
 )
 def train(**options: Any) -> None:
     """Train one model per order, and test each on every order."""
-    from interp.instructions import train
+    from interp.instructions.training.run import run
 
-    folder = TrainSettings.of(**given(options)).out
-    result = train(**given(options))
+    outcome = run(TrainSettings.of(**given(options)))
     if os.environ.get("RANK", "0") == "0":
-        show(result._run, folder)
+        show(outcome)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from interp.cli import terminal
 
 if TYPE_CHECKING:
-    from interp.runs.data import RunData
+    from interp.outcome import Outcome
 
 
 def new_folder(command: str) -> Path:
@@ -16,16 +16,16 @@ def new_folder(command: str) -> Path:
     return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 
 
-def show(run: "RunData", folder: Path | None) -> None:
-    from interp.registry import draw
+def show(outcome: "Outcome") -> None:
+    """Print the report's short table and its findings, and say where the rest is."""
     from interp.report.page import cell
     from interp.runs.figure_files import FIGURES, own_figures
     from interp.runs.folder import REPORT
 
-    drawn = draw(run)
-    rows = [[cell(value) for value in row] for row in drawn.digest.itertuples(index=False)]
-    terminal.table(list(drawn.digest), rows, numbers=True)
-    for finding in drawn.findings:
+    report, folder = outcome.report, outcome.folder
+    rows = [[cell(value) for value in row] for row in report.digest.itertuples(index=False)]
+    terminal.table(list(report.digest), rows, numbers=True)
+    for finding in report.findings:
         terminal.say(finding)
     if folder:
         terminal.say(f"Report: {(folder / REPORT).resolve()}")

@@ -1,33 +1,42 @@
 """Tasks by name, from a file or from Python, and the episodes that settings ask for."""
 
 import os
-import warnings
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.files.prompt_files import read_prompts
 from interp.dataset.sampling.sampler import sample_episode
 from interp.dataset.tasks.builtin import DATA
 from interp.dataset.tasks.definition import Definition
 from interp.dataset.tasks.task_files import define, read_definition
 from interp.errors import InterpError, unknown
-from interp.settings.base import takes
-from interp.settings.prompts import EpisodeSettings, NamedTask, PromptSettings, TaskChoice
+from interp.settings.base import Settings, takes
+from interp.settings.prompts import (
+    EpisodeSettings,
+    NamedTask,
+    PromptFile,
+    PromptSettings,
+    TaskChoice,
+)
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 class Task(NamedTask):
     """Two or more skills, each with its operator, and how they nest."""
 
-    def __init__(self, chosen: Definition) -> None:
-        self._definition = chosen
-        self.name = chosen.name
+    def __init__(self, definition: Definition, name: str | None = None) -> None:
+        self.definition = definition
+        """For the package's own use. It is not public."""
+        self.name = name or definition.name
 
     @takes(EpisodeSettings)
     def episode(self, **options: Any) -> Episode:
         """Sample a context of examples, and queries that share no word with it."""
-        return sample_episode(self._definition, EpisodeSettings.of(**options))
+        return sample_episode(self.definition, EpisodeSettings.of(**options))
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
@@ -57,7 +66,7 @@ def task_names() -> list[str]:
 def definition(chosen: str | NamedTask) -> Definition:
     """A user's file is read on every call, since it or its tables may have been edited."""
     if isinstance(chosen, Task):
-        return chosen._definition
+        return chosen.definition
     name = str(chosen)
     return read_definition(Path(name).expanduser()) if _is_file(name) else _built_in(name)
 
@@ -73,13 +82,27 @@ def _built_in(name: str) -> Definition:
     return read_definition(DATA / "tasks" / f"{name}.toml")
 
 
-def check_early(settings: PromptSettings) -> None:
-    """Raise what reading the task or the prompts would, and leave the warnings for that reading."""
-    with warnings.catch_warnings(action="ignore"):
-        if settings.prompts is None:
-            definition(settings.task)
-        elif not Path(settings.prompts).is_fifo():  # A pipe can be read only once.
-            own_episodes(settings)
+def read_files(settings: AnySettings) -> AnySettings:
+    """The settings, with each task and file of prompts that they name read in.
+
+    An experiment then sees one version of each file however often it asks, and a mistake in one
+    shows before torch is imported. The run still records the names as they were given.
+    """
+    prompts = getattr(settings, "prompts", None)
+    if isinstance(prompts, str):
+        episodes = read_prompts(Path(prompts).expanduser())
+        return settings.model_copy(update={"prompts": PromptFile(prompts, tuple(episodes))})
+    if prompts is not None:
+        return settings
+    tasks: dict[str, Task] = {}
+    update = {}
+    for option in ("task", "transfer_task"):
+        name = getattr(settings, option, None)
+        if isinstance(name, str):
+            if name not in tasks:
+                tasks[name] = Task(definition(name), name)
+            update[option] = tasks[name]
+    return settings.model_copy(update=update)
 
 
 def sample_episodes(settings: PromptSettings) -> list[Episode]:

@@ -21,11 +21,10 @@ from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.readers.capture import Capture
 from interp.model.text.tokens import token_spans
-from interp.result import Result, deliver
+from interp.outcome import Outcome, deliver
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
-from interp.settings.causal import CausalSettings
-from interp.settings.experiments import InsideSettings
+from interp.settings.experiments import CausalSettings, InsideSettings
 from interp.stats import accuracy
 
 # Below this accuracy on composite queries, a report warns.
@@ -146,7 +145,7 @@ class Setup:
 
     def finish(
         self, command: str, tables: dict[str, pd.DataFrame], arrays: dict[str, np.ndarray]
-    ) -> Result:
+    ) -> Outcome:
         """The result, which is saved if the settings name a folder."""
         model, settings = self.model, self.settings
         if self._scoring:

@@ -8,7 +8,6 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from interp.registry import draw
 from interp.report.figure_json import figure_json
 from interp.report.parts import Report
 from interp.runs.data import RunData
@@ -29,8 +28,7 @@ def cell(value: Any) -> str:
     return "–" if pd.isna(value) else f"{value:.3f}"
 
 
-def render_page(run: RunData, report: Report | None = None) -> str:
-    report = report or draw(run)
+def render_page(run: RunData, report: Report) -> str:
     return _TEMPLATES.get_template("page.html").render(
         run=run,
         report=report,
@@ -44,7 +42,7 @@ def render_page(run: RunData, report: Report | None = None) -> str:
     )
 
 
-def notebook_frame(run: RunData) -> str:
+def notebook_frame(run: RunData, report: Report) -> str:
     """The page in a frame, which keeps its styles out of the notebook and needs no extension."""
     frame = '<iframe srcdoc="{}" style="width: 100%; height: 800px; border: 0"></iframe>'
-    return str(Markup(frame).format(render_page(run)))
+    return str(Markup(frame).format(render_page(run, report)))

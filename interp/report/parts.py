@@ -1,6 +1,6 @@
 """What a report is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 from markupsafe import Markup
@@ -25,3 +25,7 @@ class Report:
     digest: pd.DataFrame
     """A short table for the terminal."""
     sections: list[Section]
+    incomplete: bool = False
+    """Whether some of the work failed. The command's exit code then says so."""
+    parts: dict[str, "Report"] = field(default_factory=dict)
+    """Those of a study's parts that had to be drawn for its own report."""

@@ -10,6 +10,9 @@ import pandas as pd
 
 from interp.dataset.episode import Episode
 
+ALL = -1
+"""In a table's `layer` or `head`: no single one."""
+
 
 @dataclass(frozen=True, eq=False)
 class RunData:

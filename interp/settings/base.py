@@ -25,6 +25,11 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InterpError(" ".join(cls._explain(each) for each in error.errors())) from None
 
+    @classmethod
+    def with_config(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The options, over those of a file that they name. Most settings take no such file."""
+        return options
+
     def part(self, base: type[Base]) -> Base:
         """The options of a base class, with the same ones counting as given."""
         given = self.model_fields_set & base.model_fields.keys()

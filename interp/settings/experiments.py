@@ -1,15 +1,16 @@
-"""Each experiment's options."""
+"""The options that several experiments share."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
-from interp.settings.layers import layer_text
+from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
 from interp.settings.output import OutputSettings
-from interp.settings.prompts import AnyTask, PromptSettings
+from interp.settings.prompts import PromptSettings
 from interp.settings.sites import site_layers
 
 
@@ -38,56 +39,30 @@ class InsideSettings(
         return site_layers([self.site], self.layers, n_layers)
 
 
-class LayerSimSettings(InsideSettings):
-    queries: int = PromptSettings.like("queries", 100, ge=4)
-
-
-class AttentionSettings(InsideSettings):
-    queries: int = PromptSettings.like("queries", 20, ge=2)
-    contexts: int = PromptSettings.like("contexts", 10)
-    site: Literal["attn_out", "z"] = Field(
-        "attn_out", description="With norm_weighted: take the norm after W_O, or before it."
-    )
-    norm_weighted: bool = Field(
-        False, description="Weight attention by the norm of what each token contributes."
+class LayerSettings(Settings):
+    layers: str = ReadSettings.like("layers", "all")
+    head_layers: int = Field(
+        3, ge=0, description="Try each head alone in this many of the strongest layers."
     )
 
-    @model_validator(mode="after")
-    def _can_be_measured(self) -> Self:
-        if self.site != "attn_out" and not self.norm_weighted:
-            raise InterpError("The site changes attention only together with norm_weighted.")
-        return self
 
+class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
+    """What every experiment that intervenes takes."""
 
-class ProbeSettings(InsideSettings):
-    queries: int = PromptSettings.like("queries", 8, ge=2)
-    contexts: int = PromptSettings.like("contexts", 40)
-    site: Site = Field("resid_post", description=f"What to read: {SITES}")
-    design: Literal["both", "plain", "matched"] = Field(
-        "both",
-        description="plain is the paper's prompts; in matched, only the context tells the kind.",
-    )
-    target: Literal["composite", "kind"] = Field(
-        "composite", description="Composite against simple, or all the kinds. With prompts: kind."
-    )
-    method: Literal["logistic", "mean-difference"] = Field("logistic", description="The probe.")
-    baseline: Literal["none", "random-weights"] = Field(
-        "none", description="random-weights adds an untrained copy of the model."
-    )
-    per_head: bool = Field(False, description="Also probe each head's z alone.")
-    transfer_task: AnyTask | None = Field(None, description="Also test the probes on this task.")
-    transfer_operators: str | None = Field(
-        None, description="Also test the probes with these operator symbols."
-    )
-    permutations: int = Field(999, ge=99, description="Shuffles of the labels for the p-values.")
+    task: Any = PromptSettings.like("task", "past-tense+swap")
+    k: int = PromptSettings.like("k", 15)
+    queries: int = Field(12, ge=1, description="Queries of each kind that is asked, per context.")
+    contexts: int = PromptSettings.like("contexts", 12)
 
-    for_tasks: ClassVar[tuple[str, ...]] = (
-        *InsideSettings.for_tasks,
-        *("design", "transfer_task", "transfer_operators"),
-    )
+    score: ClassVar[bool] = False
+    position: ClassVar[str] = "last"
     uses_seed: ClassVar[bool] = True
 
-    @model_validator(mode="before")
-    @classmethod
-    def _own_kinds(cls, options: dict[str, Any]) -> dict[str, Any]:
-        return options if options.get("prompts") is None else {"target": "kind"} | options
+    def pick(self, n_layers: int) -> list[int]:
+        return pick_layers(self.layers, n_layers)
+
+    def _refuse(self, names: Iterable[str], where: str) -> None:
+        """Raise if any of these options was given, since `where` says that it has no effect."""
+        idle = [name for name in names if name in self.model_fields_set]
+        if idle:
+            raise InterpError(f"{where}, {' and '.join(idle)} would do nothing.")

@@ -1,6 +1,7 @@
 """The options that decide what the prompts say."""
 
 import os
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
@@ -20,6 +21,14 @@ class NamedTask:
     name: str
 
 
+@dataclass(frozen=True)
+class PromptFile:
+    """A file of prompts that has been read."""
+
+    name: str
+    episodes: tuple[Any, ...]
+
+
 def task_name(task: str | NamedTask) -> str:
     return task if isinstance(task, str) else task.name
 
@@ -31,14 +40,19 @@ def _task(value: Any) -> str | NamedTask:
 
 
 def _prompts(value: Any) -> str | tuple[Any, ...] | None:
-    if value is None or isinstance(value, str | os.PathLike):
-        return None if value is None else os.fspath(value)
-    if not (episodes := tuple(value) if isinstance(value, list | tuple) else (value,)):
+    if value is None:
+        return None
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    episodes = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not episodes:
         raise InterpError("prompts is an empty list.")
     return episodes
 
 
-def _source(prompts: str | tuple[Any, ...] | None) -> str | None:
+def _source(prompts: str | PromptFile | tuple[Any, ...] | None) -> str | None:
+    if isinstance(prompts, PromptFile):
+        return prompts.name
     return "prompts given in Python" if isinstance(prompts, tuple) else prompts
 
 
@@ -113,11 +127,15 @@ class PromptSettings(EpisodeSettings, PromptChoice):
     """Whether the seed decides more than the prompts."""
 
     def _idle(self) -> list[str]:
+        """The options that have no say in this run."""
         if self.prompts is None:
             return ["prompts"]
-        if "queries" in self.model_fields_set:
-            return [*self.for_tasks]
-        return [*self.for_tasks, "queries", *([] if self.uses_seed else ["seed"])]
+        idle = list(self.for_tasks)
+        if "queries" not in self.model_fields_set:
+            idle.append("queries")
+            if not self.uses_seed:
+                idle.append("seed")
+        return idle
 
     @model_validator(mode="after")
     def _every_option_counts(self) -> Self:
@@ -127,8 +145,10 @@ class PromptSettings(EpisodeSettings, PromptChoice):
             return self
         given = (name for name in self._idle() if name in self.model_fields_set)
         if idle := [name for name in given if getattr(self, name) is not None]:
-            note = " The seed only decides the sample that queries asks for." * ("seed" in idle)
-            raise InterpError(f"With prompts, {', '.join(idle)} would do nothing.{note}")
+            message = f"With prompts, {', '.join(idle)} would do nothing."
+            if "seed" in idle:
+                message += " The seed only decides the sample that queries asks for."
+            raise InterpError(message)
         return self
 
     def recorded(self) -> dict[str, Any]:

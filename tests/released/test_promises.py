@@ -50,7 +50,7 @@ def arguments(function):
 
 
 def find_command(path):
-    command = cli
+    command = cli()
     for name in path.split():
         command = command.get_command(click.Context(command), name)
     return command

@@ -11,13 +11,15 @@ from interp.dataset.episode import Episode, check_length, kinds_of
 from interp.dataset.files.prompt_files import read_prompts
 from interp.dataset.labels import check_kinds, labelled_spans
 from interp.errors import InterpError
-from interp.settings.prompts import PromptSettings
+from interp.settings.prompts import PromptFile, PromptSettings
 
 
 def own_episodes(settings: PromptSettings, paired: Sequence[str] = ()) -> list[Episode]:
-    """A file is read anew on every call. The nth queries of the `paired` kinds belong together."""
+    """The nth queries of the `paired` kinds belong together."""
     given = settings.prompts
-    if isinstance(given, str):
+    if isinstance(given, PromptFile):
+        episodes = list(given.episodes)
+    elif isinstance(given, str):
         episodes = read_prompts(Path(given).expanduser())
     else:
         episodes = [_checked(each) for each in given]

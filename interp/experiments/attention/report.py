@@ -1,13 +1,16 @@
 """The report of `attention`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, OUR_GROUPS, QUERY, SINK
+from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.attention.figures import View, recency
 from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.parts import Report, Section
+from interp.report.wording import side
 from interp.runs.data import RunData
 from interp.stats import ratio_of_means
 
@@ -171,3 +174,47 @@ def _sinks(sinks: pd.DataFrame) -> pd.DataFrame:
         share=("mass", "mean"),
     )
     return found.reset_index()
+
+
+MEASURES = {
+    "enrichment": Measure(
+        "Attention for each group's size",
+        "enrichment",
+        "A group's share of attention over its share of tokens: 1 is what even attention gives.",
+    ),
+    "mass": Measure(
+        "Where all the attention goes",
+        "share of attention",
+        "A run's shares sum to 1.",
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    summary = run.tables["summary"].query("tokens > 0")
+    lead = summary["query_kind"].iloc[0]
+    for group, rows in summary[summary["query_kind"] == lead].groupby("group", sort=False):
+        is_example = group not in (SINK, LEARNED_SINK, QUERY)
+        panel = f"{lead} queries to {f'{group} examples' if is_example else group}"
+        if is_example:
+            yield curve_rows(rows, "enrichment", "enrichment", panel)
+        yield curve_rows(rows, "mass", "mass", panel)
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    sinks, ratio = focus(run, COMPOSITE)
+    rest = f"Sinks take {sinks:.0%} of its attention."
+    if ratio is None:
+        return f"The context lacks composite or simple examples to compare. {rest}"
+    sides = "More at simple examples.", "More at composite examples."
+    return (
+        f"{side(ratio, 'ratio', 1, *sides, 'No kind of example is clearly preferred.')} Per token "
+        f"and over all layers measured, a composite query gives composite examples "
+        f"{style.estimate(ratio, 'ratio')} times the attention that it gives simple ones. {rest}"
+    )

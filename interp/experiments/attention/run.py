@@ -5,19 +5,20 @@ from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import sample_episodes
+from interp.dataset.catalogue import read_files, sample_episodes
 from interp.dataset.episode import Episode, kinds_of
 from interp.dataset.labels import UNLABELLED
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
 from interp.experiments.attention import analysis
+from interp.experiments.attention.settings import AttentionSettings
 from interp.experiments.setup import Setup
 from interp.model.readers.attention import Attention, AttentionReader
 from interp.model.readers.sinks import SINK_OBSERVERS
+from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
-from interp.settings.experiments import AttentionSettings
 from interp.settings.model import DEFAULT_MODEL
 from interp.stats import over_contexts
 
@@ -33,7 +34,11 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
-    settings = AttentionSettings.of(**options)
+    settings = read_files(AttentionSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: AttentionSettings) -> Outcome:
     episodes = sample_episodes(settings)
     if not all(episode.context for episode in episodes):
         advice = "raise k or kc" if settings.prompts is None else "every prompt needs a context"

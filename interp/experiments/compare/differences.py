@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from interp import registry
 from interp.report.page import cell
 from interp.runs.data import RunData
 
@@ -15,12 +16,6 @@ _UNSET = (None, False, "auto")
 """Options that are newer than a run are absent from it, and it ran as they do by default."""
 _BARE = ("model", "task", "prompts", "style", "site", "dtype", "example_order")
 _MOST_NAMED = 3
-
-_MEASURES = (
-    *("site", "position", "norm_weighted", "target", "method", "block", "heads", "source"),
-    *("sinks", "pair", "kinds", "at_difference", "strength", "probe", "query_kind"),
-)
-"""Options that change what a number is a measure of."""
 
 
 def differences(runs: Sequence[RunData]) -> pd.DataFrame:
@@ -79,9 +74,8 @@ def _last_part(paths: str) -> str:
 def cautions(runs: Sequence[RunData], table: pd.DataFrame) -> Iterator[str]:
     """Where the overlay could mislead. `table` is the runs' `differences`."""
     command = runs[0].command
-    for name in (*_MEASURES, *["parts"] * (command == "knockout")):
-        # A sweep's kinds of query are in panels of their own.
-        if name in table and (command, name) != ("sweep", "query_kind"):
+    for name in registry.command(command).defines_measure:
+        if name in table:
             yield (
                 f"The runs differ in {name} ({' against '.join(table[name].unique())}), so their "
                 "numbers do not measure the same thing."

@@ -6,59 +6,16 @@ from itertools import islice
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp import registry
 from interp.experiments.knockout.report import in_numbers
 from interp.experiments.study.report import answers
-from interp.experiments.sweep.report import COUNTS
 from interp.report import style
+from interp.report.curves import COUNT_TITLES
 from interp.report.panels import panels, place
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
 _DEPTH = "Relative depth is the share of a model's layers that have run; hover for the layer."
-_MEASURES = {
-    "gap": (
-        "The gap in similarity",
-        "within − between",
-        "Mean similarity within kinds minus that between them. Kinds also differ in their tokens, "
-        "so a gap alone does not show composition. A dotted line is what length alone gives.",
-    ),
-    "enrichment": (
-        "Attention for each group's size",
-        "enrichment",
-        "A group's share of attention over its share of tokens: 1 is what even attention gives.",
-    ),
-    "mass": ("Where all the attention goes", "share of attention", "A run's shares sum to 1."),
-    "probe": (
-        "Can a linear probe read the query's kind?",
-        "balanced accuracy",
-        "A probe means something only above its dotted line, which token counts alone score.",
-    ),
-    "skills": (
-        "Probes for each skill, in the matched design",
-        "balanced accuracy",
-        "Only XOR tests for a code of the pair of skills. The dotted line is chance.",
-    ),
-    "knockout": (
-        "Blocking attention in one layer at a time",
-        "change",
-        "This is the scan, whose largest changes are partly luck. Quote those on fresh contexts.",
-    ),
-    "patch": (
-        "Copying one layer from source to target",
-        "share recovered",
-        "0 leaves the target's logit difference as it was, and 1 makes it the source's.",
-    ),
-    "steering": (
-        "Adding a direction",
-        "share recovered",
-        "A dotted line is a random direction of the same norm.",
-    ),
-    "accuracy": (
-        "Accuracy",
-        "accuracy",
-        "Where a sweep has several tasks, or varies another count too, its points are their means.",
-    ),
-}
 _DASHES = ("solid", "dash", "dashdot", "longdash")
 _MOST_PANELS, _MOST_PAIRS, _LABEL = 8, 6, 60
 
@@ -112,17 +69,18 @@ def _tables(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
 def _overlays(summary: pd.DataFrame) -> Iterator[Section]:
     names = summary["run"].unique().tolist()
     for (measure, axis), rows in summary.groupby(["measure", "axis"], sort=False):
-        title, unit, reading = _MEASURES[measure]
+        look = registry.report_module(rows["part"].iloc[0]).MEASURES[measure]
+        title, unit, reading = look.title, look.unit, look.reading
         groups = dict(islice(rows.groupby("panel", sort=False), _MOST_PANELS))
         figure = panels(list(groups))
         for index, panel in enumerate(groups.values()):
             for name, own in panel.groupby("run", sort=False):
                 _add(figure, own, name, names.index(name), *place(index))
-        figure.update_xaxes(title_text=COUNTS.get(axis, "relative depth"))
+        figure.update_xaxes(title_text=COUNT_TITLES.get(axis, "relative depth"))
         figure.update_yaxes(title_text=unit)
-        if measure not in ("gap", "knockout"):  # Their panels are in other units.
+        if look.one_scale:
             figure.update_yaxes(matches="y")
-        if measure not in ("probe", "skills"):
+        if look.from_zero:
             figure.update_yaxes(rangemode="tozero")
         if axis == "depth":
             figure.update_xaxes(range=[0, 1.02])
@@ -134,7 +92,7 @@ def _overlays(summary: pd.DataFrame) -> Iterator[Section]:
             reading += f" summary.csv has {more} more panels."
         yield Section(
             measure if axis == "depth" else f"{measure}-{axis}",
-            title if axis == "depth" else f"{title} against the {COUNTS[axis]}",
+            title if axis == "depth" else f"{title} against the {COUNT_TITLES[axis]}",
             figure.update_layout(showlegend=True),
             f"{reading} Bands are each run's own 95% intervals, where it has any, and not a test "
             f"of the difference. {_DEPTH * (axis == 'depth')}",

@@ -8,12 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from interp import registry
 from interp.errors import InterpError
 from interp.experiments.compare.alignment import alignments
-from interp.experiments.compare.curves import COLUMNS, COMMANDS, curves
 from interp.experiments.compare.differences import cautions, differences, labels
-from interp.experiments.study.settings import CompareSettings
-from interp.result import Result, deliver, open_run
+from interp.experiments.compare.settings import CompareSettings
+from interp.outcome import Outcome, deliver
+from interp.report.curves import COLUMNS
+from interp.result import Result, data_of, open_run
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
@@ -28,7 +30,10 @@ def compare(*runs: Result | str | os.PathLike[str], **options: Any) -> Result:
     Each run is a result or a run folder. `layer-sim` runs and studies that share their queries
     also get the linear CKA between their layers.
     """
-    settings = CompareSettings.of(**options)
+    return Result(run(runs, CompareSettings.of(**options)).data)
+
+
+def run(runs: Sequence[Any], settings: CompareSettings) -> Outcome:
     opened = _open(runs, settings)
     differing = differences(opened)
     named = dict(zip(settings.labels or labels(differing), opened, strict=True))
@@ -44,7 +49,7 @@ def compare(*runs: Result | str | os.PathLike[str], **options: Any) -> Result:
     shared = {
         k: v for k, v in first.settings.items() if all(r.settings.get(k) == v for r in opened)
     }
-    run = RunData(
+    data = RunData(
         command="compare",
         settings={"compared": first.command, "labels": list(named)} | shared,
         model={"name": ", ".join(dict.fromkeys(run.model["name"] for run in opened))},
@@ -56,7 +61,7 @@ def compare(*runs: Result | str | os.PathLike[str], **options: Any) -> Result:
         tables={name: pd.concat(each, ignore_index=True) for name, each in pieces.items()},
         arrays={},
     )
-    return deliver(run, settings)
+    return deliver(data, settings)
 
 
 def _open(given: Sequence[Any], settings: CompareSettings) -> list[RunData]:
@@ -76,13 +81,18 @@ def _open(given: Sequence[Any], settings: CompareSettings) -> list[RunData]:
             if folder.is_relative_to(out) or out.is_relative_to(folder):
                 raise InterpError(f"Save the comparison apart from {folder}, which it compares.")
         check_destination(settings.out, settings.overwrite)
-    runs = [(each if isinstance(each, Result) else open_run(each))._run for each in given]
+    runs = [data_of(each if isinstance(each, Result) else open_run(each)) for each in given]
     commands = list(dict.fromkeys(run.command for run in runs))
     if len(commands) > 1:
         hint = " A study's parts are runs too, such as STUDY/probe." * ("study" in commands)
         raise InterpError(f"Compare runs of one kind, not {' and '.join(commands)}.{hint}")
-    if commands[0] not in COMMANDS:
-        raise InterpError(f"Cannot compare {commands[0]} runs, only {', '.join(COMMANDS)}.")
+    comparable = [
+        name
+        for name in registry.EXPERIMENTS
+        if name == "study" or hasattr(registry.report_module(name), "curves")
+    ]
+    if commands[0] not in comparable:
+        raise InterpError(f"Cannot compare {commands[0]} runs, only {', '.join(comparable)}.")
     return runs
 
 
@@ -103,7 +113,7 @@ def _tables(runs: Mapping[str, RunData], warn: Callable[[str], None]) -> Tables:
 
 
 def _of_part(part: str, runs: Mapping[str, RunData], warn: Callable[[str], None]) -> Tables:
-    for table in curves(runs):
+    for table in registry.report_module(part).curves(runs):
         yield "summary", table.assign(part=part)[["part", *table]]
     if part == "layer-sim":
         yield from (("cka", table) for table in alignments(runs, warn))

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 
 from interp.dataset import seeded as chance
 from interp.dataset.episode import Episode, Span
+from interp.experiments.knockout.settings import KnockoutSettings
 from interp.model.engine.resolving import chosen_spans
 from interp.model.interventions import Block
-from interp.settings.causal import KnockoutSettings
-
-ALL = -1
-"""In a table's `layer` or `head`: no single one."""
+from interp.runs.data import ALL
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """The report of `knockout`. What fresh contexts confirm comes first, and apart from the scan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from interp.experiments.knockout.analysis import BASELINE
 from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.panels import head_maps, panels
 from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
+from interp.report.wording import ONE_CONTEXT
 from interp.runs.data import RunData
 
 _CHANGES = {
@@ -199,4 +201,60 @@ def _outputs(results: pd.DataFrame, condition: str) -> Section:
         changed.iloc[style.spaced(len(changed), _SHOWN)],
         f"Evenly spaced among the {len(changed)} of {len(table)} outputs that changed. results.csv "
         "holds every query under every condition.",
+    )
+
+
+MEASURES = {
+    "knockout": Measure(
+        "Blocking attention in one layer at a time",
+        "change",
+        "This is the scan, whose largest changes are partly luck. Quote those on fresh contexts.",
+        one_scale=False,
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    rows = run.tables["summary"].query("stage == 'layer scan' and layer >= 0")
+    if len(rows):
+        yield curve_rows(rows, "accuracy_change", "knockout", "accuracy")
+        yield curve_rows(rows, "logp_change", "knockout", "the answer's log-probability")
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    fresh = run.tables["summary"].query("stage == 'confirm'")
+    before, tested = fresh.iloc[0], fresh.iloc[1:]
+    if before["accuracy"] == 1:
+        return f"There are no errors in {before['queries']} composite queries."
+    # Every row here is corrected for the number of tests, so any that is clear may be named.
+    helps = {
+        value: tested[tested[f"{value}_clear"] & (tested[value] > 0)]
+        for value in ("accuracy_change", "logp_change")
+    }
+    if len(rows := helps["accuracy_change"]):
+        verdict = "Attention to simple examples causes some."
+    elif len(rows := helps["logp_change"]):
+        verdict = "Attention to simple examples makes the right answer less likely."
+    else:
+        rows, verdict = tested, "No cause is confirmed." if before["contexts"] > 1 else ONE_CONTEXT
+    row, them = rows.iloc[0], "simple examples" if rows is tested else "them"
+    unclear = "" if row["accuracy_change_clear"] else ", too little to tell after correction"
+    text = (
+        f"{verdict} Blocking attention to {them} in {row['condition']} takes accuracy on fresh "
+        f"contexts from {before['accuracy']:.2f} to {row['accuracy']:.2f}, a change of "
+        f"{style.estimate(row, 'accuracy_change', '+.2f')}{unclear}. The right answer's "
+        f"log-probability changes by {style.estimate(row, 'logp_change', '+.2f')}."
+    )
+    results = run.tables["results"]
+    unblocked = results[(results["stage"] == "confirm") & (results["condition"] == BASELINE)]
+    errors = unblocked.loc[~unblocked["correct"], "class"].value_counts()
+    return (
+        f"{text} The commonest class of error is {errors.index[0]}: {errors.iloc[0]} of "
+        f"{errors.sum()}."
     )

@@ -6,21 +6,23 @@ from typing import Any
 
 import pandas as pd
 
+from interp.dataset.catalogue import read_files
 from interp.dataset.episode import Episode
 from interp.dataset.variants import asking, without
 from interp.errors import InterpError
 from interp.experiments.benches import Benches
 from interp.experiments.knockout.analysis import BASELINE, class_shifts, knockout_effects, strongest
 from interp.experiments.knockout.conditions import Condition, controls, degenerate
+from interp.experiments.knockout.settings import KnockoutSettings
 from interp.experiments.setup import Setup
 from interp.model.bench import Bench
 from interp.model.engine.resolving import chosen_spans
 from interp.model.forced import Forced
 from interp.model.interventions import Block
+from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
-from interp.settings.causal import KnockoutSettings
 from interp.settings.layers import pick_layers
 from interp.settings.model import DEFAULT_MODEL
 
@@ -31,7 +33,11 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
-    settings = KnockoutSettings.of(**options)
+    settings = read_files(KnockoutSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: KnockoutSettings) -> Outcome:
     block = Block(
         settings.block,
         parts=settings.parts,

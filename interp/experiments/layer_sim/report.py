@@ -1,6 +1,7 @@
 """The report of `layer-sim`."""
 
 import math
+from collections.abc import Mapping
 from itertools import cycle, groupby
 
 import numpy as np
@@ -9,6 +10,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
 from interp.runs.data import RunData
@@ -188,3 +190,36 @@ def _gaps(run: RunData) -> go.Figure:
     figure.update_yaxes(rangemode="tozero")
     figure.update_yaxes(title_text="within − between", col=1)
     return style.styled(figure, 400)
+
+
+MEASURES = {
+    "gap": Measure(
+        "The gap in similarity",
+        "within − between",
+        "Mean similarity within kinds minus that between them. Kinds also differ in their tokens,"
+        " so a gap alone does not show composition. A dotted line is what length alone gives.",
+        one_scale=False,
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    for measure, rows in run.tables["summary"].groupby("measure", sort=False):
+        yield curve_rows(rows, "gap", "gap", f"{measure} cosine", rows.get("length_gap", np.nan))
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    rows = run.tables["summary"].query("measure == 'centred'").dropna(subset="gap")
+    if rows.empty:
+        return "Centred similarity is undefined: the queries' activations are all the same."
+    best = rows.loc[rows["gap"].idxmax()]
+    return (
+        f"The centred gap in similarity is largest in layer {best['layer']}, at "
+        f"{style.estimate(best, 'gap')}; the queries' operators alone can cause such a gap."
+    )

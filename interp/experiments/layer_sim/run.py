@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.dataset import limits
-from interp.dataset.catalogue import sample_episodes
+from interp.dataset.catalogue import read_files, sample_episodes
 from interp.dataset.files.own_prompts import check_comparable
 from interp.dataset.labels import ALL_KINDS
 from interp.errors import InterpError
@@ -19,11 +19,12 @@ from interp.experiments.layer_sim.analysis import (
     length_contrasts,
     similarity,
 )
+from interp.experiments.layer_sim.settings import LayerSimSettings
 from interp.experiments.setup import Setup
+from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
-from interp.settings.experiments import LayerSimSettings
 from interp.settings.model import DEFAULT_MODEL
 from interp.stats import over_contexts
 
@@ -37,7 +38,11 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
-    settings = LayerSimSettings.of(**options)
+    settings = read_files(LayerSimSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: LayerSimSettings) -> Outcome:
     episodes = sample_episodes(settings)
     if settings.prompts is not None:
         check_comparable(episodes, "layer-sim", 2)

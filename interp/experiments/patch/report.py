@@ -1,11 +1,12 @@
 """The report of `patch`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.panels import head_maps, panels, place
 from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
@@ -166,3 +167,30 @@ def _outputs(outputs: pd.DataFrame) -> Section:
         f"Evenly spaced among the {len(changed)} of {len(outputs)} outputs that changed. "
         "outputs.csv holds them all.",
     )
+
+
+MEASURES = {
+    "patch": Measure(
+        "Copying one layer from source to target",
+        "share recovered",
+        "0 leaves the target's logit difference as it was, and 1 makes it the source's.",
+    ),
+    "steering": Measure(
+        "Adding a direction",
+        "share recovered",
+        "A dotted line is a random direction of the same norm.",
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    for direction, own in run.tables["summary"].groupby("direction", sort=False):
+        yield curve_rows(own[own["change"] == "patch"], "recovered", "patch", direction)
+        if len(rows := own[own["change"].isin(["mean difference", "probe"])]):
+            random = own[own["change"] == "random"].set_index("layer")["recovered"]
+            yield curve_rows(rows, "recovered", "steering", direction, rows["layer"].map(random))

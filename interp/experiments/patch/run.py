@@ -6,26 +6,27 @@ from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import definition
+from interp.dataset.catalogue import definition, read_files
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.dataset.variants import asking, on_same_words, only_kinds, twin_kinds, without
 from interp.errors import InterpError
 from interp.experiments.benches import Benches
-from interp.experiments.knockout.analysis import lens_shares, recovered
-from interp.experiments.knockout.conditions import ALL
+from interp.experiments.patch.analysis import lens_shares, recovered
 from interp.experiments.patch.lens import lens
 from interp.experiments.patch.pairs import Pairs, between_contexts, between_queries
+from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering, read_probes
 from interp.experiments.setup import Setup
 from interp.model.bench import Bench
 from interp.model.engine.resolving import chosen_spans
 from interp.model.interventions import Block
+from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
+from interp.runs.data import ALL
 from interp.settings.base import takes
-from interp.settings.causal import PatchSettings
 from interp.settings.model import DEFAULT_MODEL
 
 Row = dict[str, Any]
@@ -37,7 +38,11 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
-    settings = PatchSettings.of(**options)
+    settings = read_files(PatchSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: PatchSettings) -> Outcome:
     episodes = _with_twins(settings) if settings.pair == "query" else _with_shorter(settings)
     setup = Setup(model, settings, episodes)
     setup.check_answers(every_candidate=settings.lens)

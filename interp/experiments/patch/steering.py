@@ -10,10 +10,10 @@ from torch import Tensor
 
 import probes
 from interp.errors import InterpError
+from interp.experiments.patch.settings import PatchSettings
 from interp.model.engine.edits import Write
 from interp.model.hooked import HookedModel
 from interp.runs.folder import read_run
-from interp.settings.causal import PatchSettings
 from interp.settings.layers import pick_layers
 
 Spans = dict[int, Float[np.ndarray, "row feature"]]

@@ -14,7 +14,7 @@ from interp.dataset.tasks.symbols import chosen_operators, twins
 from interp.errors import InterpError
 from interp.experiments.probe.matched import matched_episodes, why_not_matched
 from interp.experiments.probe.own_folds import with_folds
-from interp.settings.experiments import ProbeSettings
+from interp.experiments.probe.settings import ProbeSettings
 
 
 @dataclass

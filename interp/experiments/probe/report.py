@@ -1,12 +1,16 @@
 """The report of `probe`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from interp.experiments.probe.verdicts import ALPHA, ONE_SKILL, curve, passes, verdicts
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.experiments.probe.verdicts import ALPHA, ONE_SKILL, curve, outcome, passes, verdicts
 from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
 from interp.runs.data import RunData
@@ -201,3 +205,56 @@ def _pca(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
     figure.update_yaxes(**axis, title_text="second component")
     style.add_layer_slider(figure, layers, frames, start)
     return style.styled(figure, 560)
+
+
+MEASURES = {
+    "probe": Measure(
+        "Can a linear probe read the query's kind?",
+        "balanced accuracy",
+        "A probe means something only above its dotted line, which token counts alone score.",
+        from_zero=False,
+    ),
+    "skills": Measure(
+        "Probes for each skill, in the matched design",
+        "balanced accuracy",
+        "Only XOR tests for a code of the pair of skills. The dotted line is chance.",
+        from_zero=False,
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    summary, target = run.tables["summary"], run.settings["target"]
+    for design in summary["design"].unique():
+        counts = curve(summary, design, target, "token counts")["accuracy"].iloc[0]
+        subject = "composite vs simple" if target == "composite" else "kind"
+        rows = curve(summary, design, target)
+        yield curve_rows(rows, "accuracy", "probe", f"{subject}, {design} design", counts)
+    for probe in ("skill1", "skill2", "and", "xor"):
+        if len(rows := curve(summary, "matched", probe)):
+            panel = f"{probe} applies" if probe.startswith("skill") else probe.upper()
+            yield curve_rows(rows, "accuracy", "skills", panel, rows["chance"])
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    summary = run.tables["summary"]
+    matched = (summary["design"] == "matched").any()
+    design = "matched" if matched else "plain"
+    rows = curve(summary, design, COMPOSITE)
+    counts = curve(summary, design, COMPOSITE, "token counts")["accuracy"].iloc[0]
+    surely = rows["accuracy_low"].max()
+    where = "Where only the context tells the kind" if matched else "On plain prompts"
+    text = f"{where}, a probe for composite against simple {outcome(rows)}."
+    if not passes(rows).any():
+        return f"No sign of it. {text}"
+    if counts >= surely:
+        return f"No better than the query's tokens do. {text} Token counts score {counts:.2f}."
+    if matched and surely <= ONE_SKILL:
+        return f"In part. {text} Knowing one skill alone would score {ONE_SKILL}."
+    return f"Yes. {text} Token counts score {counts:.2f}."

@@ -9,18 +9,20 @@ import pandas as pd
 from jaxtyping import Float
 
 import probes
+from interp.dataset.catalogue import read_files
 from interp.dataset.sampling.pools import FOLDS
 from interp.errors import InterpError
 from interp.experiments.probe import analysis as probing
 from interp.experiments.probe.analysis import Samples
 from interp.experiments.probe.designs import Designs, probe_designs
+from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.setup import Setup
 from interp.model.hooked import HookedModel
 from interp.model.loading import untrained
+from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
-from interp.settings.experiments import ProbeSettings
 from interp.settings.model import DEFAULT_MODEL
 
 
@@ -30,7 +32,11 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     `model` comes from `interp.load`, or is anything that `interp.load` takes.
     """
-    settings = ProbeSettings.of(**options)
+    settings = read_files(ProbeSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: ProbeSettings) -> Outcome:
     designs = probe_designs(settings)
     contexts = pd.DataFrame(
         [key for key, episodes in designs.episodes.items() for _ in episodes],

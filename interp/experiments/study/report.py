@@ -1,28 +1,23 @@
 """The report of `study`: each question's answer, then the figures that it rests on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
 import plotly.graph_objects as go
 from markupsafe import Markup
 
+from interp import registry
+from interp.experiments.study.parts import ACCURACY, study_parts
 from interp.report import style
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
 
-_SHOWN = {
-    "accuracy": (),
-    "sweep": ("accuracy-k", "change-k", "classes-k"),
-    "probe": ("accuracy", "skills"),
-    "layer-sim": ("similarity", "gap"),
-    "attention": ("enrichment", "preference"),
-    "knockout": ("confirmed", "classes", "layers", "outputs"),
-}
 _ANSWER = Markup('<p class="finding">{}</p>')
 
 
-def draw(run: RunData, draw_part: Callable[[RunData], Report]) -> Report:
+def draw(run: RunData) -> Report:
+    reports = {name: registry.draw(part) for name, part in run.parts.items() if name != ACCURACY}
     summary = run.tables["summary"]
     findings, sections = [], []
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
@@ -33,12 +28,19 @@ def draw(run: RunData, draw_part: Callable[[RunData], Report]) -> Report:
         more = f"The study's folder has more in {pages}." if parts else ""
         sections.append(Section(f"question-{number}", title, _ANSWER.format(text), more))
         for part in parts:
-            sections += _sections(run, part, draw_part)
+            sections += _sections(run, part, reports)
     digest = summary[["part"]].assign(
         ran=["no" if error else "yes" for error in summary["error"]],
         contexts=[len(run.parts[p].episodes) if p in run.parts else 0 for p in summary["part"]],
     )
-    return Report("How does the model compose these skills?", findings, digest, sections)
+    return Report(
+        "How does the model compose these skills?",
+        findings,
+        digest,
+        sections,
+        incomplete=any(summary["error"]),
+        parts=reports,
+    )
 
 
 def answers(rows: pd.DataFrame) -> list[str]:
@@ -49,13 +51,13 @@ def answers(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def _sections(run: RunData, part: str, draw_part: Callable[[RunData], Report]) -> Iterator[Section]:
+def _sections(run: RunData, part: str, reports: dict[str, Report]) -> Iterator[Section]:
     own = run.parts[part]
-    if part == "accuracy":
+    if part == ACCURACY:
         yield _accuracy(own, run.skills)
         return
-    for section in draw_part(own).sections:
-        if section.name in _SHOWN[part]:
+    for section in reports[part].sections:
+        if section.name in study_parts()[part].figures:
             yield replace(section, name=f"{part}-{section.name}")
 
 

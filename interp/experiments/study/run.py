@@ -1,26 +1,23 @@
 """`study`: the other experiments on one loaded model, as answers to five questions."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import definition
+from interp import registry
+from interp.dataset.catalogue import definition, read_files
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
-from interp.experiments.attention.run import attention
-from interp.experiments.knockout.run import knockout
-from interp.experiments.layer_sim.run import layer_sim
-from interp.experiments.probe.run import probe
-from interp.experiments.study.questions import QUESTIONS, answer
+from interp.experiments.study.parts import ACCURACY, experiment_of, study_parts
+from interp.experiments.study.questions import answer
 from interp.experiments.study.settings import StudySettings
-from interp.experiments.sweep.run import sweep
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
+from interp.outcome import Outcome, deliver
 from interp.progress import announce
-from interp.result import Result, deliver
+from interp.result import Result
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination, write_run
 from interp.settings.base import takes
@@ -28,14 +25,6 @@ from interp.settings.layers import pick_layers
 from interp.settings.model import DEFAULT_MODEL, LoadSettings
 from interp.settings.sites import site_layers
 
-_EXPERIMENTS: dict[str, Callable[..., Result]] = {
-    "accuracy": sweep,
-    "sweep": sweep,
-    "probe": probe,
-    "layer-sim": layer_sim,
-    "attention": attention,
-    "knockout": knockout,
-}
 _NOT_REACHED = "The study was stopped before this part ended."
 
 
@@ -47,7 +36,11 @@ def study(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     of its own command, in the result's `parts`. A part that fails is listed in
     `tables["summary"]` and in the warnings, and the others finish.
     """
-    settings = StudySettings.of(**options)
+    settings = read_files(StudySettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: StudySettings) -> Outcome:
     skills = definition(settings.task).skills
     if settings.out is not None:
         check_destination(settings.out, settings.overwrite)
@@ -80,13 +73,12 @@ class _Study:
         self._answers: dict[str, str] = {}
 
     def add(self, part: str) -> None:
-        options = self._settings.options_of(part)
-        if part == "accuracy":
-            options["query_kind"] = [COMPOSITE, *self._skills]
+        more = {"query_kind": [COMPOSITE, *self._skills]} if part == ACCURACY else {}
+        settings = self._settings.of_part(part, **more)
         # A part is handed a loaded model, and would not record how that was loaded.
         loading = {name: self._recorded[name] for name in LoadSettings.model_fields}
         try:
-            run = _EXPERIMENTS[part](self._model, **options)._run
+            run = registry.run(experiment_of(part), self._model, settings).data
             self.parts[part] = replace(run, settings=run.settings | loading)
             self._answers[part], self.errors[part] = answer(part, run, self._skills), ""
         except Exception as error:  # Whatever it is, such as too little memory, the rest may work.
@@ -96,7 +88,7 @@ class _Study:
 
     def run(self) -> RunData:
         summary = pd.DataFrame(
-            {"question": QUESTIONS[part], "part": part}
+            {"question": study_parts()[part].question, "part": part}
             | {"answer": self._answers.get(part, ""), "error": error}
             for part, error in self.errors.items()
         )

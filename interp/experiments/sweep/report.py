@@ -1,6 +1,6 @@
 """The report of `sweep`. Which figures it has follows from which axes were varied."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 
 import pandas as pd
@@ -10,21 +10,17 @@ from plotly.subplots import make_subplots
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.settings import COUNT_AXES, TREATMENT_AXES
 from interp.report import style
+from interp.report.curves import COLUMNS, COUNT_TITLES, Curves, Measure, curve_rows
 from interp.report.parts import Report, Section
+from interp.report.wording import side
 from interp.runs.data import RunData
 
 _COLUMNS, _FAILURES, _SENTENCES = 3, 15, 4
-COUNTS = {
-    "k": "examples of each simple task (k)",
-    "k1": "examples of skill 1 (k1)",
-    "k2": "examples of skill 2 (k2)",
-    "kc": "composite examples (kc)",
-}
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 _VALUES = {"accuracy": "accuracy", "logp_answer": "log-probability of the answer"}
 
 
-def draw_plan(run: RunData) -> Report:
+def _draw_plan(run: RunData) -> Report:
     table = run.tables["summary"]
     reading = (
         "Tokens are estimated from each cell's first context. Tokens to run count each "
@@ -34,6 +30,8 @@ def draw_plan(run: RunData) -> Report:
 
 
 def draw(run: RunData) -> Report:
+    if run.command == "sweep-plan":
+        return _draw_plan(run)
     sweep = Sweep(run.tables["results"], run.tables["cells"])
     counts = [axis for axis in sweep.varied if axis in COUNT_AXES]
     lines = [axis for axis in sweep.varied if axis in TREATMENT_AXES]
@@ -44,7 +42,11 @@ def draw(run: RunData) -> Report:
     # A style with a chain is handed it before the answer, so styles do not compare on this.
     digest = sweep.means(shown)[columns + ["logp_answer"] * ("style" not in lines)]
     return Report(
-        "Does the model compose?", list(_findings(sweep, counts, lines)), digest, sections
+        "Does the model compose?",
+        list(_findings(sweep, counts, lines)),
+        digest,
+        sections,
+        incomplete=any(run.tables["cells"]["error"]),
     )
 
 
@@ -80,7 +82,7 @@ def _findings(sweep: Sweep, counts: list[str], lines: list[str]) -> Iterator[str
 
 def _against(sweep: Sweep, axis: str, lines: list[str]) -> Iterator[Section]:
     by = ["model", *lines, axis]
-    means, rest, count = sweep.means(by), _averaged(sweep, by), COUNTS[axis]
+    means, rest, count = sweep.means(by), _averaged(sweep, by), COUNT_TITLES[axis]
     if means.empty:  # Failed cells left no complete average.
         return
     bands = style.interval_note(means["contexts"].min()) + rest
@@ -139,7 +141,7 @@ def _panels(
         vertical_spacing=0.35 / height,
         subplot_titles=[style.label(_name(each.iloc[0], panels)) for each in groups],
     )
-    figure.update_xaxes(title_text=COUNTS[axis], tickvals=rows[axis].unique().tolist())
+    figure.update_xaxes(title_text=COUNT_TITLES[axis], tickvals=rows[axis].unique().tolist())
     figure.update_layout(legend_y=1 + 0.1 / height)
     placed = [(each, n // _COLUMNS + 1, n % _COLUMNS + 1) for n, each in enumerate(groups)]
     return style.styled(figure, 60 + 300 * height), placed
@@ -212,3 +214,46 @@ def _tables(run: RunData, sweep: Sweep, lines: list[str]) -> Iterator[Section]:
             failed[[*sweep.varied, "seed", "error"]],
             "So that points stay comparable, a figure leaves out a seed that any of them lacks.",
         )
+
+
+MEASURES = {
+    "accuracy": Measure(
+        "Accuracy",
+        "accuracy",
+        "Where a sweep has several tasks, or varies another count too, its points are their means.",
+    ),
+}
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """A treatment that any run varies gets panels. A run's models get a curve each."""
+    sweeps = {name: Sweep(run.tables["results"], run.tables["cells"]) for name, run in runs.items()}
+    varied = {axis for sweep in sweeps.values() for axis in sweep.varied}
+    panels = [axis for axis in TREATMENT_AXES if axis in varied or axis == "query_kind"]
+    for axis in [axis for axis in COUNT_AXES if axis in varied] or ["kc"]:
+        for label, sweep in sweeps.items():
+            if axis not in sweep.axes:
+                continue
+            means = sweep.means(["model", *panels, axis]).sort_values(axis, kind="stable")
+            for (model, *place), rows in means.groupby(["model", *panels], sort=False):
+                named = (
+                    f"ablate={v}" if a == "ablate" else v
+                    for a, v in zip(panels, place, strict=True)
+                )
+                own = curve_rows(rows, "accuracy", "accuracy", f"{', '.join(named)} queries")
+                name = f"{label}: {model}" if "model" in sweep.varied else label
+                yield own.assign(run=name, axis=axis, x=rows[axis].astype(float))[COLUMNS]
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    changes, (fewest, *_, most) = run.tables["differences"], run.settings["k"]
+    if changes.empty or not (changes["k"] == most).any():
+        return f"Not known: k={fewest} or k={most} could not be scored."
+    row = changes[changes["k"] == most].iloc[0]
+    verdict = side(row, "accuracy", 0, "Yes.", "No, they help.", "Too small to tell.")
+    return (
+        f"{verdict} From {fewest} to {most} examples of each simple task, composite accuracy "
+        f"changes by {style.estimate(row, 'accuracy', '+.2f')}, and the right answer's "
+        f"log-probability by {style.estimate(row, 'logp_answer', '+.2f')}."
+    )

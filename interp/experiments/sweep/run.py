@@ -18,6 +18,7 @@ from interp.experiments.sweep.settings import SweepSettings
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.text.tokens import tokenise
+from interp.outcome import Outcome
 from interp.progress import announce, progress
 from interp.result import Result
 from interp.runs.data import RunData, library_versions
@@ -37,7 +38,24 @@ def sweep(model: Any = None, **options: Any) -> Result:
     kept on disk when `out` or `cells` is given, and are never computed twice. A cell that fails
     is listed in `tables["cells"]` and in the warnings, and the others finish.
     """
-    settings, models = _settings(model, options)
+    if model is None or isinstance(model, str):
+        settings = SweepSettings.of(**options, **({} if model is None else {"model": model}))
+        return Result(run(settings.model, settings).data)
+    models = _by_name(model)
+    return Result(_sweep(models, SweepSettings.of(**options, model=list(models))).data)
+
+
+def run(model: Any, settings: SweepSettings) -> Outcome:
+    models = _by_name(model)
+    return _sweep(models, settings.model_copy(update={"model": tuple(models)}))
+
+
+def _sweep(models: Models, settings: SweepSettings) -> Outcome:
+    if (settings.workers or settings.scheduler) and not all(
+        isinstance(m, str) for m in models.values()
+    ):
+        raise InterpError("Workers load the model themselves: give its name or its folder.")
+    settings = _with_framing(settings, models)
     cells = grid.cells(settings)
     if settings.dry_run:
         return _plan(settings, models, cells)
@@ -79,14 +97,11 @@ def sweep(model: Any = None, **options: Any) -> Result:
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
         overwrite = _check_out(settings, finished)
-        result.save(settings.out, overwrite=overwrite, figures=settings.figures)
+        result.save(settings.out, overwrite, settings.figures)
     return result
 
 
-def _settings(model: Any, options: dict[str, Any]) -> tuple[SweepSettings, Models]:
-    if model is None or isinstance(model, str):
-        settings = SweepSettings.of(**options, **({} if model is None else {"model": model}))
-        return settings, {name: name for name in settings.model}
+def _by_name(model: Any) -> Models:
     given = [
         os.fspath(each) if isinstance(each, str | os.PathLike) else prepare(each, LoadSettings.of())
         for each in (model if isinstance(model, list | tuple) else [model])
@@ -94,16 +109,17 @@ def _settings(model: Any, options: dict[str, Any]) -> tuple[SweepSettings, Model
     names = [each if isinstance(each, str) else each.name for each in given]
     # Two loaded models can have one name, such as a model and an edited copy.
     names = [f"{name} #{n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
-    settings = SweepSettings.of(**options, model=names)
-    if (settings.workers or settings.scheduler) and not all(isinstance(e, str) for e in given):
-        raise InterpError("Workers load the model themselves: give its name or its folder.")
-    frames = [None if isinstance(each, str) else each._frame.options for each in given]
+    return dict(zip(names, given, strict=True))
+
+
+def _with_framing(settings: SweepSettings, models: Models) -> SweepSettings:
+    frames = [None if isinstance(each, str) else each._frame.options for each in models.values()]
     if frames[0] and all(each == frames[0] for each in frames):
         # For the record: loaded models keep their own framing, so it does not count as given.
         chosen = settings.model_fields_set
         kept = {name: value for name, value in frames[0].items() if name not in chosen}
         settings = SweepSettings.model_construct(chosen, **dict(settings) | kept)
-    return settings, dict(zip(names, given, strict=True))
+    return settings
 
 
 def _identify(pool: Pool, job: worker.Job) -> worker.Identity:
@@ -180,7 +196,7 @@ def _tables(
     }
 
 
-def _plan(settings: SweepSettings, models: Models, cells: list[grid.Cell]) -> Result:
+def _plan(settings: SweepSettings, models: Models, cells: list[grid.Cell]) -> Outcome:
     """Count tokens on each cell's first context, with no weights loaded."""
     firsts = [next(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
     contexts = math.ceil(settings.queries / settings.queries_per_context)
@@ -211,7 +227,7 @@ def _result(
     notes: list[str],
     episodes: list[Episode],
     tables: dict[str, pd.DataFrame],
-) -> Result:
+) -> Outcome:
     def listed(fact: str) -> str:
         return ", ".join(each.get(fact) or "none" for each in identities.values())
 
@@ -219,7 +235,7 @@ def _result(
     for fact in ("added_first", "chat_template"):
         if any(each.get(fact) for each in identities.values()):
             facts[fact] = listed(fact)
-    return Result(
+    return Outcome(
         RunData(
             command=command,
             settings=settings.model_dump(mode="json"),

@@ -1,15 +1,16 @@
 """The options of `sweep`: a list of values for each axis of the grid."""
 
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from interp.errors import InterpError, unknown
 from interp.experiments.sweep.presets import PRESETS
+from interp.settings.axes import Axis
 from interp.settings.base import Settings
+from interp.settings.command import INCOMPLETE, PROMPT_OPTIONS, Command, StudyPart
 from interp.settings.model import DEFAULT_MODEL, EngineSettings
 from interp.settings.output import Folder, OutputSettings
 from interp.settings.prompts import (
@@ -24,22 +25,6 @@ from interp.settings.prompts import (
 COUNT_AXES = ("k", "k1", "k2", "kc")
 TREATMENT_AXES = ("style", "example_order", "ablate", "query_kind")
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    values = list(value) if isinstance(value, Iterable) else [value]
-    return [str(each) if isinstance(each, Path) else each for each in values]
-
-
-T = TypeVar("T")
-Axis = Annotated[
-    tuple[T, ...],
-    Field(min_length=1),
-    BeforeValidator(_as_list),
-    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
-]
 
 
 class Grid(Settings):
@@ -81,15 +66,23 @@ class Execution(Settings):
 
 
 class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
+    @classmethod
+    def with_config(cls, options: dict[str, Any]) -> dict[str, Any]:
+        given = {name: value for name, value in options.items() if name != "config"}
+        if options.get("config") is None:
+            return given
+        return _read_config(Path(options["config"]).expanduser()) | given
+
     @model_validator(mode="before")
     @classmethod
     def _layered(cls, options: dict[str, Any]) -> dict[str, Any]:
         """Options win over the file, and the file over the preset."""
-        if options.get("config") is not None:
-            options = _read_config(Path(options["config"]).expanduser()) | options
-        if (preset := options.get("preset")) is None:
+        options = cls.with_config(options)
+        preset = options.get("preset")
+        if preset is None:
             # An ablation has no chain of thought, so it does without the default's second style.
-            return {"style": "vanilla"} | options if "ablate" in options else options
+            defaults = {"style": "vanilla"} if "ablate" in options else {}
+            return defaults | options
         if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("preset", str(preset), PRESETS)
         return PRESETS[preset] | options
@@ -126,3 +119,17 @@ def _read_config(path: Path) -> dict[str, Any]:
     if "config" in named:
         raise InterpError(f"{path} names another config, which is not read.")
     return named
+
+
+COMMAND = Command(
+    SweepSettings,
+    "Score the model's answers over a grid of prompts.",
+    epilog="Each axis takes a list, as in --k 2,10,30. Run the same command again to resume. "
+    f"The exit code is {INCOMPLETE} if some cells failed.",
+    resumes=True,
+    in_study=StudyPart(
+        "Do simple examples hurt?",
+        options=(*(name for name in PROMPT_OPTIONS if name != "k"), "sweep_k"),
+        figures=("accuracy-k", "change-k", "classes-k"),
+    ),
+)

@@ -10,8 +10,9 @@ import pandas as pd
 from interp.instructions.extra import require
 from interp.instructions.records import Record, load_records
 from interp.instructions.settings import StatsSettings
+from interp.outcome import Outcome, deliver
 from interp.progress import progress
-from interp.result import Result, deliver
+from interp.result import Result
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
@@ -20,7 +21,10 @@ from interp.settings.base import takes
 @takes(StatsSettings)
 def stats(**options: Any) -> Result:
     """Per order of `data`: the share without input, mean lengths, and nearest-neighbour ROUGE-L."""
-    settings = StatsSettings.of(**options)
+    return Result(run(StatsSettings.of(**options)).data)
+
+
+def run(settings: StatsSettings) -> Outcome:
     versions = require("rouge_score", "sacrebleu")
     if settings.out:
         check_destination(settings.out, settings.overwrite)
@@ -44,7 +48,7 @@ def stats(**options: Any) -> Result:
     means = neighbours.groupby("order")[["nearest_instruction", "nearest_prompt"]].mean()
     summary = pd.DataFrame(map(_described, by_order.values())).join(means, on="order")
     sources = sorted({record.source for record in data.records} - {""})
-    run = RunData(
+    described = RunData(
         command="instructions-stats",
         settings=settings.model_dump(mode="json") | {"task": data.description},
         model={"name": f"{', '.join(sources)} records" if sources else "your records"},
@@ -56,7 +60,7 @@ def stats(**options: Any) -> Result:
         tables={"summary": summary, "neighbours": neighbours},
         arrays={},
     )
-    return deliver(run, settings)
+    return deliver(described, settings)
 
 
 def _described(records: list[Record]) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from interp.errors import InterpError
 from interp.instructions.extra import require
 from interp.instructions.records import hold_out, load_records
 from interp.instructions.settings import TrainSettings
-from interp.result import Result, deliver
+from interp.outcome import Outcome, deliver
+from interp.result import Result
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
@@ -23,7 +24,10 @@ def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     name = model.__fspath__() if hasattr(model, "__fspath__") else model
     if not isinstance(name, str):
         raise InterpError("Each order trains a fresh copy: give the model as a name or a folder.")
-    settings = TrainSettings.of(model=name, **options)
+    return Result(run(TrainSettings.of(model=name, **options)).data)
+
+
+def run(settings: TrainSettings) -> Outcome:
     if settings.out is None:
         raise InterpError("Give out, the run folder: the trained models are saved beside it.")
     versions = require("peft", "rouge_score", "sacrebleu")
@@ -39,7 +43,7 @@ def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         outputs, losses = job.run()
     tables = score_tables(outputs, settings.seed)
     job.warn_of_scores(tables["summary"])
-    run = RunData(
+    trained = RunData(
         command="instructions-train",
         settings=settings.model_dump(mode="json") | {"task": data.description},
         model=job.base.facts(),
@@ -51,4 +55,4 @@ def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         tables=tables | {"models": job.models(), "losses": losses},
         arrays={},
     )
-    return deliver(run, settings) if job.base.leads else Result(run)
+    return deliver(trained, settings) if job.base.leads else Outcome(trained)

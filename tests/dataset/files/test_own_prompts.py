@@ -15,8 +15,8 @@ from interp.dataset.catalogue import sample_episodes
 from interp.dataset.files.own_prompts import doubts
 from interp.experiments.attention.analysis import label_tokens
 from interp.experiments.probe.designs import probe_designs
+from interp.experiments.probe.settings import ProbeSettings
 from interp.model.text.tokens import token_spans, tokenise
-from interp.settings.experiments import ProbeSettings
 from interp.settings.prompts import PromptSettings
 
 from_text = interp.Episode.from_text

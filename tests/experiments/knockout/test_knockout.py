@@ -15,6 +15,7 @@ from interp.experiments import benches
 from interp.experiments.knockout.analysis import BASELINE, knockout_effects, strongest
 from interp.model.bench import Bench
 from interp.model.forced import Forced
+from interp.registry import draw
 from interp.report.page import render_page
 from interp.settings.prompts import PromptSettings
 
@@ -133,7 +134,7 @@ def test_a_users_prompts_are_split_between_the_scan_and_its_confirmation(model):
     results = both.tables["results"].set_index(["stage", "condition"]).sort_index()["logp_answer"]
     wanted = model.score(other, interventions=Block("<b>noise</b>", layers=1))["logp_answer"]
     assert results["confirm", "layer 1"].tolist() == pytest.approx(wanted.tolist(), abs=1e-3)
-    assert "<b>noise" not in render_page(both._run)
+    assert "<b>noise" not in render_page(both._run, draw(both._run))
     alone = interp.knockout(model, prompts=one, **options)
     assert [each.queries for each in alone.episodes] == [one.queries[:1], one.queries[1:]]
     assert "a context that it has seen" in " ".join(alone.warnings)

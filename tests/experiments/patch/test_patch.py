@@ -15,8 +15,8 @@ from interp.cli.main import main
 from interp.dataset.catalogue import definition, task_names
 from interp.dataset.episode import Query
 from interp.dataset.variants import on_same_words, twin_kinds
+from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering
-from interp.settings.causal import PatchSettings
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:In .* the source does not clearly"),

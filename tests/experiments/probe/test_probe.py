@@ -12,9 +12,9 @@ import interp
 from interp.dataset.catalogue import task_names
 from interp.dataset.tasks.builtin import word_list
 from interp.experiments.probe.designs import probe_designs
+from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.probe.verdicts import curve, verdicts
 from interp.experiments.setup import Setup
-from interp.settings.experiments import ProbeSettings
 
 SMALL = {"task": "past-tense+capitalization", "k": 2, "kc": 2, "contexts": 20, "permutations": 199}
 WITHOUT_OPERATORS = ["past-tense+plus-one", "plus-one+capitalization"]

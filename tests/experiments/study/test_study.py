@@ -5,7 +5,6 @@ import pytest
 
 import interp
 from interp.cli.main import main
-from interp.experiments.study import run as study_module
 from interp.experiments.study.questions import answer
 from interp.model import loading
 
@@ -100,7 +99,7 @@ def failing(monkeypatch, error):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setitem(study_module._EXPERIMENTS, "layer-sim", fail)
+    monkeypatch.setattr("interp.experiments.layer_sim.run.run", fail)
 
 
 def test_weights_load_once_and_a_failed_part_costs_no_other(model_folder, tmp_path, monkeypatch):

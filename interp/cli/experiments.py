@@ -1,0 +1,42 @@
+"""A command for each experiment that the registry lists."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from interp import registry
+from interp.cli.flags import flags, given
+from interp.cli.output import new_folder, show
+from interp.settings.command import INCOMPLETE
+
+
+def experiment_commands() -> list[click.Command]:
+    return [_command(name) for name in registry.EXPERIMENTS]
+
+
+def _command(name: str) -> click.Command:
+    command = registry.command(name)
+    saved_as = f"Without --out, the run is saved as runs/{name}-DATE-TIME-PID."
+    return click.Command(
+        name,
+        callback=partial(_run, name),
+        params=flags(command.settings),
+        help=command.summary,
+        epilog=command.epilog or saved_as,
+    )
+
+
+def _run(name: str, **options: Any) -> int:
+    """What can be refused without torch is refused first: importing it takes seconds."""
+    from interp.dataset.catalogue import read_files
+    from interp.runs.folder import check_destination
+
+    command = registry.command(name)
+    options = {"out": new_folder(name), **command.settings.with_config(given(options))}
+    settings: Any = read_files(command.settings.of(**options))
+    if not command.resumes:
+        check_destination(settings.out, settings.overwrite)
+    outcome = registry.run(name, settings.model, settings)
+    show(outcome)
+    return INCOMPLETE if outcome.report.incomplete else 0

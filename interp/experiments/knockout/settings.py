@@ -1,0 +1,61 @@
+"""The options of `knockout`."""
+
+from functools import partial
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.experiments import CausalSettings
+from interp.settings.layers import layer_text
+from interp.settings.output import Names
+
+
+class KnockoutSettings(CausalSettings):
+    heads: Annotated[str, BeforeValidator(partial(layer_text, what="head"))] = Field(
+        "all", description="The heads to block in each layer, written as layers are."
+    )
+    block: Names = Field(
+        ("simple",), description="The kinds of example to block. simple is every simple kind."
+    )
+    parts: Names | None = Field(
+        None, description="Block only these parts of them: operator, operand, answer, template."
+    )
+    source: Literal["query", "answer", "both"] = Field(
+        "both", description="The tokens whose attention is blocked."
+    )
+    sinks: bool = Field(False, description="Also block the attention sinks in those examples.")
+    query_kind: str = Field("composite", description="The kind of query to ask.")
+    scan: bool = Field(
+        True, description="Search layer by layer. Without it, block all the layers given at once."
+    )
+    confirm: int = Field(
+        3, ge=1, description="Test this many of the scan's layers, and of its heads, again."
+    )
+    controls: bool = Field(True, description="Also delete the examples, and block other kinds.")
+    equal: int | None = Field(
+        None,
+        ge=1,
+        description="In a control, block this many examples of each kind. The default leaves one "
+        "of the rarest kind.",
+    )
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        if not self.scan:
+            self._refuse(["confirm", "head_layers"], "Without a scan")
+        if not self.controls:
+            self._refuse(["equal"], "Without controls")
+        return self
+
+
+COMMAND = Command(
+    KnockoutSettings,
+    "Block attention to examples, and see what changes.",
+    defines_measure=("block", "heads", "source", "sinks", "query_kind", "parts"),
+    in_study=StudyPart(
+        "What causes the errors?",
+        options=(*PROMPT_OPTIONS, "layers", "head_layers"),
+        figures=("confirmed", "classes", "layers", "outputs"),
+    ),
+)

@@ -1,0 +1,22 @@
+"""The parts that a study can have: accuracy, and each experiment that says how it takes part."""
+
+from interp import registry
+from interp.settings.command import PROMPT_OPTIONS, StudyPart
+
+ACCURACY = "accuracy"
+"""The one part that is not an experiment of its own. It is a sweep over the kinds of query."""
+
+DEFAULT_PARTS = (ACCURACY, "sweep", "probe", "layer-sim", "attention", "knockout")
+
+
+def study_parts() -> dict[str, StudyPart]:
+    """In the order in which a study runs them: the default parts, then any others."""
+    parts = {ACCURACY: StudyPart("Can the model do it?", options=PROMPT_OPTIONS, figures=())}
+    for name in (*DEFAULT_PARTS, *registry.EXPERIMENTS):
+        if name not in (ACCURACY, "study") and (part := registry.command(name).in_study):
+            parts[name] = part
+    return parts
+
+
+def experiment_of(part: str) -> str:
+    return "sweep" if part == ACCURACY else part

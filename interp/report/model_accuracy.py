@@ -1,0 +1,27 @@
+"""The closing section of any run that also scored its queries."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from interp.report.parts import Report, Section
+
+
+def with_model_accuracy(report: Report, table: pd.DataFrame) -> Report:
+    """The report, with one more finding and one more section for the run's `accuracy` table."""
+    names = table.filter(["run", "design", "kind"]).agg(" ".join, axis=1)
+    shares = ", ".join(
+        f"{name} {share:.0%}" for name, share in zip(names, table["accuracy"], strict=True)
+    )
+    section = Section(
+        "model-accuracy",
+        "Can the model do the task?",
+        table,
+        "The share of these same queries whose greedy answer is exactly right, with a 95% "
+        "interval where there are several contexts.",
+    )
+    return replace(
+        report,
+        findings=[*report.findings, f"The model's accuracy on these queries: {shares}."],
+        sections=[*report.sections, section],
+    )

@@ -1,0 +1,41 @@
+"""What an experiment tells the rest of the package about itself, without importing torch."""
+
+from dataclasses import dataclass
+
+from interp.settings.base import Settings
+
+INCOMPLETE = 3
+"""The exit code of a command that ran to its end, but found that something had failed."""
+
+PROMPT_OPTIONS = (
+    *("task", "k", "kc", "seed", "operators", "style", "example_order"),
+    *("queries", "contexts", "layout"),
+)
+"""The options of `study` that nearly every part takes."""
+
+
+@dataclass(frozen=True)
+class StudyPart:
+    """How an experiment takes part in `study`."""
+
+    question: str
+    options: tuple[str, ...]
+    """The study's options that are handed on to it."""
+    figures: tuple[str, ...]
+    """The sections of its report that the study's report shows too."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Each experiment's `settings.py` has one, named `COMMAND`."""
+
+    settings: type[Settings]
+    summary: str
+    """The line that `interp-run --help` shows."""
+    epilog: str | None = None
+    """The end of its own help. The default says where the run is saved."""
+    resumes: bool = False
+    """Whether it can continue an earlier run in `out`, and so checks that folder itself."""
+    defines_measure: tuple[str, ...] = ()
+    """The options that change what its numbers are a measure of. `compare` warns of them."""
+    in_study: StudyPart | None = None
