@@ -26,7 +26,7 @@ from transformers import (
 
 import interp
 from interp.model.engine.kernels import linear
-from interp.model.loading import pick_device, pick_dtype
+from interp.model.sources.devices import pick_device, pick_dtype
 from interp.model.text.tokens import Tokens, tokenise
 from interp.settings.model import DEFAULT_MODEL
 

@@ -14,34 +14,36 @@ from torch import Tensor
 import interp
 from interp.dataset.variants import asking
 from interp.experiments.knockout.settings import KnockoutSettings
-from interp.model.bench import Bench
-from interp.model.forced import Forced
 from interp.model.text.tokens import token_spans
 from interp.settings.model import DEFAULT_MODEL
 
 
 def scan(model: interp.HookedModel, episode: interp.Episode) -> Float[np.ndarray, "layer query"]:
     """The answers' log-probabilities. The time includes the context and the unblocked pass."""
-    forced = Forced(Bench(model, episode, "tree", blocks=True))
-    rows = [forced.score(interp.Block("simple", layers=n)) for n in range(model.n_layers)]
-    return np.array([[row["logp_answer"] for row in own] for own in rows])
+    with model.runner([episode], "tree").holding(find_sinks=True) as runner:
+        by_layer = [runner.force([interp.Block("simple", layers=n)]) for n in range(model.n_layers)]
+    return np.array([[row["logp_answer"] for row in rows] for rows in by_layer])
 
 
 class Loop:
     """One `run_with_hooks` for each layer and prompt. It unembeds only the answer's rows."""
 
     def __init__(self, model: interp.HookedModel, episode: interp.Episode) -> None:
-        bench = Bench(model, episode, "tree", blocks=True)
-        self._model, self._tokens, self._replies = model, bench.tokens, bench.replies()
-        spans = enumerate(token_spans(episode, bench.tokens.prefix_bounds))
+        runner = model.runner([episode], "tree")
+        self._model, self._tokens, self._candidates = (
+            model,
+            runner.tokens[0],
+            runner.candidates()[0],
+        )
+        spans = enumerate(token_spans(episode, self._tokens.prefix_bounds))
         simple = {token for token, span in spans if span and span.kind != "composite"}
-        self._keys = sorted(simple - {0, *bench.sinks()})
+        self._keys = sorted(simple - {0, *runner.sinks()[0]})
 
     def scores(self, sample: Sequence[tuple[int, int]]) -> list[float]:
         return [self._score(layer, query) for layer, query in sample]
 
     def _score(self, layer: int, query: int) -> float:
-        tokens, answer = self._tokens, self._replies[query].drafts["answer"].ids
+        tokens, answer = self._tokens, self._candidates[query].drafts["answer"].ids
         ids = [*tokens.prefix, *tokens.suffixes[query], *answer[:-1]]
         logits = self._model.bridge.run_with_hooks(
             torch.tensor([ids], device=self._model.device),
@@ -74,7 +76,7 @@ def main(name: str, device: str, sample: int, repeats: int) -> None:
     loop.scores(picked[:1])  # Warms up the kernels.
     seconds, results = race(routes, model, repeats)
     ours, theirs = results.values()
-    shared = len(model._tokenise(episode).prefix)
+    shared = len(model.info.tokenise(episode).prefix)
     print(f"{shared} shared tokens, {settings.queries} queries, median of {repeats}")
     print(f"{'route':32}{'seconds':>9}{'/ scan':>9}")
     for label, elapsed in seconds.items():

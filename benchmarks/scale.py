@@ -50,7 +50,7 @@ def measure(name: str, device: str, k: int, queries: int) -> list[float]:
     before, start = _peak(), time.perf_counter()
     kept = model.capture(episode)["attn_out"].cpu()
     seconds, grown = time.perf_counter() - start, _peak() - before
-    tokens, config = model._tokenise(episode), model.bridge.cfg
+    tokens, config = model.info.tokenise(episode), model.bridge.cfg
     width = (config.n_key_value_heads or config.n_heads) * config.d_head
     keys = 2 * len(tokens.prefix) * width * model.n_layers * kept.element_size()
     sizes = [len(tokens.prefix), len(episode.queries)]

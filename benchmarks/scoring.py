@@ -45,6 +45,13 @@ class Generator:
         return [text.partition("\n")[0].partition(ends)[0].strip() for text in texts]
 
 
+def score(model: interp.HookedModel, episodes: list[interp.Episode]) -> list[dict[str, Any]]:
+    """As a sweep scores one cell."""
+    layout, _ = model.backend.choose_layout("auto")
+    completions = model.runner(episodes, layout).decode(every_candidate=True)
+    return [completion.row() for completion in completions]
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", "name", default=DEFAULT_MODEL)
 @click.option("--device", default="auto")
@@ -63,15 +70,14 @@ def main(
         settings = EpisodeSettings.of(queries=queries)
         episodes = list(spread_queries(definition(task), settings, "composite", per_context))
         prompts = [prompt for episode in episodes for prompt in episode.prompts]
-        routes: dict[str, Route] = {"score": (partial(model._score, episodes, "auto"), 1)}
+        routes: dict[str, Route] = {"score": (partial(score, model, episodes), 1)}
         if per_context > 1:
             each = partial(generator.outputs, prompts[:sample], 1)
             routes["generate per prompt"] = each, queries / min(sample, queries)
-        for batch in batches if per_context == 1 else ():
-            routes[f"generate in batches of {batch}"] = (
-                partial(generator.outputs, prompts, batch),
-                1,
-            )
+        else:
+            for batch in batches:
+                batched = partial(generator.outputs, prompts, batch)
+                routes[f"generate in batches of {batch}"] = batched, 1
         generator.outputs(prompts[:1], 1)  # Warms up the kernels.
         seconds, results = race(routes, model, repeats)
         print(f"{queries} queries on {len(episodes)} contexts, median of {repeats}")

@@ -93,7 +93,7 @@ class Result:
 
 def data_of(result: Result) -> RunData:
     """For `compare`, which users hand their results back to."""
-    return result._run
+    return result._run  # noqa: SLF001 (users get no public name for it)
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:

@@ -7,6 +7,7 @@ import torch
 from playwright.sync_api import sync_playwright
 
 import interp
+from interp.model.text.completions import Completion
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 
@@ -32,8 +33,8 @@ def model():
 def terse():
     """Outputs stop after this many tokens: a random model would never end its line."""
     with pytest.MonkeyPatch.context() as patch:
-        cut_short = property(lambda r: bool(r.ids) and (r.ends_line(r.ids[-1]) or len(r.ids) >= 3))
-        patch.setattr("interp.model.text.candidates.Reply.done", cut_short)
+        done = Completion.done.fget
+        patch.setattr(Completion, "done", property(lambda self: done(self) or len(self.ids) >= 3))
         yield 3
 
 

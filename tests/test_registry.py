@@ -35,8 +35,7 @@ TOY = {
         def run(model, settings):
             setup = Setup(model, settings, sample_episodes(settings))
             rows = []
-            for context in range(len(setup.episodes)):
-                found = setup.capture(context, [settings.site])
+            for found in setup.runner.capture([settings.site], setup.layers, settings.position):
                 norms = found[settings.site].norm(p=settings.power, dim=-1).mean(dim=0)
                 rows += zip(setup.layers, norms.tolist())
             table = pd.DataFrame(rows, columns=["layer", "norm"])

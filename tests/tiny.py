@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import interp
+from interp.dataset.episode import Query
 
 VOCABULARY = 400
 WINDOW = 8
@@ -139,3 +140,17 @@ def relative_error(got, wanted):
     """The largest error of any one query's vector in any one layer, relative to its norm."""
     got, wanted = got.flatten(2).float(), wanted.flatten(2).float()
     return ((got - wanted).norm(dim=-1) / wanted.norm(dim=-1)).max().item()
+
+
+def episode_of(context, *queries):
+    """An episode of any text, in which every query has the answer `out put`."""
+    return interp.Episode(context, tuple(Query(text, "any", ("out put",)) for text in queries))
+
+
+def assert_matches(hooked, model, episode):
+    wanted, got = (
+        reference(model, tokenizer(), episode),
+        hooked.capture(episode, ["z", "resid_post"]),
+    )
+    assert relative_error(got["resid_post"], wanted["last"]["resid_post"]) < 1e-4
+    return got

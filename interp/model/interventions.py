@@ -43,7 +43,9 @@ class Patch:
     """Replace a site's value at each query's last prompt token.
 
     Args:
-        values: One layer of what `capture` gives, `cache[site][:, index]`, or one vector for all.
+        site: As in `capture`, and inside a layer.
+        layer: One layer, counted from 0.
+        values: [query, d], as in one layer of a capture, `cache[site][:, index]`; or [d] for all.
         heads: With the site `z`, only these heads.
     """
 
@@ -62,7 +64,9 @@ class Steer:
     """Add `strength` times `direction` to a site at each query's last prompt token.
 
     Args:
-        direction: One vector, or one per query. It is not normalised.
+        site: As in `Patch`.
+        layer: One layer, counted from 0.
+        direction: [d], or [query, d]. It is not normalised.
         strength: A negative one removes the direction.
     """
 

@@ -2,6 +2,8 @@
 
 import copy
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,12 +11,17 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto import modeling_auto
 
 from interp.errors import InterpError
+from interp.model.engine.backend import Backend
+from interp.model.engine.bridge import Bridge
 from interp.model.engine.memory import NO_ROOM_FOR_WEIGHTS, explained
-from interp.model.engine.users_hooks import has_torch_hooks
 from interp.model.hooked import HookedModel
-from interp.model.sources.adapters import has_adapter, own_copy, require_peft, with_adapter
-from interp.model.sources.bridging import bridged, casts_to_integers
+from interp.model.info import ModelInfo
+from interp.model.sources.adapters import require_peft, with_adapter
+from interp.model.sources.bridging import bridged
+from interp.model.sources.checkpoints import read_weights
+from interp.model.sources.devices import pick_device, pick_dtype
 from interp.model.sources.hub import reading
+from interp.model.sources.in_memory import LoadedModel
 from interp.model.sources.origins import Origin, locate
 from interp.model.text.framing import Frame
 from interp.settings.base import takes
@@ -32,10 +39,17 @@ def load(model: Any = DEFAULT_MODEL, *, tokenizer: Any = None, **options: Any) -
             or peft model, which is left intact and shares its weights with the result. Or a
             TransformerBridge, which is used as it is, with its hooks.
         tokenizer: A fast tokenizer, in place of the model's own.
+        options: Where the weights go (`device`, `dtype`, `device_map`), which they are
+            (`revision`, `trust_remote_code`), and what surrounds a prompt (`chat_template`, `bos`).
+
+    Returns:
+        The model with its weights loaded, for its own methods and for any experiment.
     """
     for name in options.keys() & {"device", "dtype"}:
         options[name] = str(options[name]).removeprefix("torch.")
-    return prepare(model, LoadSettings.of(**options), tokenizer)._loaded()
+    hooked = prepare(model, LoadSettings.of(**options), tokenizer)
+    hooked.backend.load()
+    return hooked
 
 
 def prepare(model: Any, settings: LoadSettings, tokenizer: Any = None) -> HookedModel:
@@ -43,55 +57,38 @@ def prepare(model: Any, settings: LoadSettings, tokenizer: Any = None) -> Hooked
     if isinstance(model, str | os.PathLike):
         return _from_files(locate(os.fspath(model), settings.revision), settings, tokenizer)
     defaults = LoadSettings.of()
-    if idle := [name for name in _FOR_FILES if getattr(settings, name) != getattr(defaults, name)]:
+    idle = [name for name in _FOR_FILES if getattr(settings, name) != getattr(defaults, name)]
+    if idle:
         raise InterpError(f"A loaded model stays as it is: leave out {' and '.join(idle)}.")
     if not isinstance(model, HookedModel):
         return _from_memory(model, settings, tokenizer)
     if tokenizer is not None:
         raise InterpError("A model from interp.load keeps its tokenizer: leave tokenizer out.")
-    given = {
-        name: getattr(settings, name) for name in settings.model_fields_set & set(Frame.OPTIONS)
-    }
-    return (
-        model._reframed(Frame.of(model.tokenizer, **model._frame.options | given))
-        if given
-        else model
-    )
+    framing = settings.model_dump(include=set(Frame.OPTIONS), exclude_unset=True)
+    if not framing:
+        return model
+    frame = Frame.of(model.tokenizer, **model.info.frame.options | framing)
+    return HookedModel(replace(model.info, frame=frame), model.backend)
 
 
-def untrained(model: HookedModel, seed: int) -> HookedModel:
-    """The same architecture and tokenizer, with the random weights that training starts from."""
+def untrained(model: HookedModel, seed: int) -> Backend:
+    """The same architecture, with the random weights that training starts from."""
 
     def build() -> Any:
         # Drawn on the CPU, so that a seed gives the same weights whatever the device.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             fresh = AutoModelForCausalLM.from_config(
-                copy.deepcopy(model._config), dtype=model.dtype
+                copy.deepcopy(model.info.config), dtype=model.dtype
             )
         with explained(NO_ROOM_FOR_WEIGHTS):
             return bridged(model.name, fresh.to(model.device))
 
-    return HookedModel(Origin(model.name), model._config, model.tokenizer, model._frame, build)
+    return Backend(model.info.architecture, build)
 
 
-def pick_device(choice: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    if choice == "auto":
-        return torch.device(next((kind for kind, there in available.items() if there), "cpu"))
-    try:
-        device = torch.device(choice)
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError):
-        raise InterpError(f"The device {choice!r} is not available here.") from None
-    return device
-
-
-def pick_dtype(choice: str, device: torch.device) -> torch.dtype | str:
-    """The dtype to ask transformers for, whose `auto` is the checkpoint's."""
-    if choice != "auto":
-        return getattr(torch, choice)
-    return torch.float32 if device.type == "cpu" else "auto"
+def _hooked(info: ModelInfo, build: Callable[[], Bridge]) -> HookedModel:
+    return HookedModel(info, Backend(info.architecture, build))
 
 
 def _from_files(origin: Origin, settings: LoadSettings, tokenizer: Any) -> HookedModel:
@@ -101,73 +98,50 @@ def _from_files(origin: Origin, settings: LoadSettings, tokenizer: Any) -> Hooke
         require_peft()
     with reading(name):
         config = AutoConfig.from_pretrained(name, **source)
-    if not (
-        settings.trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", ())
-    ):
+    has_own_code = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+    if not (has_own_code and settings.trust_remote_code):
         _causal_class(name, config)
 
-    def build() -> Any:
-        with reading(name), explained(NO_ROOM_FOR_WEIGHTS):
-            model, report = AutoModelForCausalLM.from_pretrained(
+    def build() -> Bridge:
+        with explained(NO_ROOM_FOR_WEIGHTS):
+            model = read_weights(
                 name,
                 dtype=pick_dtype(settings.dtype, device),
                 device_map=settings.device_map or device,
                 attn_implementation="eager",
-                output_loading_info=True,
                 **source,
-            )
-        if missing := sorted(report["missing_keys"]):
-            raise InterpError(
-                f"The checkpoint of {name!r} lacks {len(missing)} weights, such as {missing[0]}; "
-                "they would be random."
             )
         _refuse_offloaded(name, model)
         return bridged(origin.name, with_adapter(model, origin) if origin.base else model)
 
-    own = origin if origin.base and origin.has("tokenizer_config.json") else origin.weights
-    tokenizer = _tokenizer(own, tokenizer, settings.trust_remote_code)
-    return HookedModel(origin, config, tokenizer, _frame(tokenizer, settings), build)
+    adapter_has_tokenizer = origin.base and origin.has("tokenizer_config.json")
+    tokenizer_origin = origin if adapter_has_tokenizer else origin.weights
+    tokenizer = _tokenizer(tokenizer_origin, tokenizer, settings.trust_remote_code)
+    return _hooked(ModelInfo(origin, config, tokenizer, _frame(tokenizer, settings)), build)
 
 
 def _from_memory(given: Any, settings: LoadSettings, tokenizer: Any) -> HookedModel:
-    is_bridge = any(each.__name__ == "TransformerBridge" for each in type(given).__mro__)
-    is_peft = not is_bridge and hasattr(given, "get_base_model")
-    model = given.original_model if is_bridge else given.get_base_model() if is_peft else given
-    if not all(hasattr(model, name) for name in ("save_pretrained", "config", "parameters")):
-        raise InterpError(
-            f"Cannot use a {type(given).__name__} as the model: give a name, a folder, a "
-            "transformers model or a TransformerBridge."
-        )
-    path = model.config.name_or_path
-    origin = Origin(path or type(model).__name__, getattr(model.config, "_commit_hash", None))
-    name, remote = origin.name, type(model).__module__.startswith("transformers_modules.")
-    if not remote and type(model).__name__ != _causal_class(name, model.config):
+    loaded = LoadedModel.of(given)
+    model, name = loaded.transformer, loaded.origin.name
+    has_own_code = type(model).__module__.startswith("transformers_modules.")
+    if not has_own_code and type(model).__name__ != _causal_class(name, model.config):
         raise InterpError(f"Load {name} with AutoModelForCausalLM, not as {type(model).__name__}.")
-    # The bridge replaces some modules' forward passes, and would skip either without a word.
-    if has_adapter(model) != is_peft:
-        raise InterpError(f"{name} has an adapter that cannot be merged here. Merge it first.")
-    if not is_bridge and has_torch_hooks(model):
-        raise InterpError(f"{name} has hooks. Load it without them, then add them to its bridge.")
-    if is_bridge and model.config._attn_implementation != "eager":
-        raise InterpError("Build the bridge from a model with attn_implementation='eager'.")
-    if is_bridge and casts_to_integers(model):
-        raise InterpError("This bridge rounds its quantised embeddings. Give the model itself.")
+    loaded.check()
     _refuse_offloaded(name, model)
-    # A bridge's own tokenizer is the last resort: the bridge may have made it add a BOS.
-    if tokenizer is None and not path:
-        tokenizer = given.tokenizer if is_bridge else None
+    if tokenizer is None and not model.config.name_or_path:
+        # A bridge's own tokenizer is the last resort: the bridge may have made it add a BOS.
+        tokenizer = given.tokenizer if loaded.is_bridge else None
         if tokenizer is None:
             raise InterpError("This model has no name to find a tokenizer by: pass tokenizer=...")
-    tokenizer = _tokenizer(origin, tokenizer)
-    if is_peft:
-        origin = Origin(f"{name} with an adapter", base=origin)
-
-    def build() -> Any:
-        # Building a bridge rewires the modules in place, so it gets a copy.
-        return given if is_bridge else bridged(name, own_copy(given, name))
-
-    hooked = HookedModel(origin, model.config, tokenizer, _frame(tokenizer, settings), build)
-    return hooked._loaded() if is_bridge else hooked
+    tokenizer = _tokenizer(loaded.origin, tokenizer)
+    origin = (
+        Origin(f"{name} with an adapter", base=loaded.origin) if loaded.is_peft else loaded.origin
+    )
+    info = ModelInfo(origin, model.config, tokenizer, _frame(tokenizer, settings))
+    hooked = _hooked(info, loaded.bridge)
+    if loaded.is_bridge:
+        hooked.backend.load()  # It costs nothing, and its hooks decide the layout.
+    return hooked
 
 
 def _frame(tokenizer: Any, settings: LoadSettings) -> Frame:

@@ -12,7 +12,7 @@ import pytest
 import interp
 from interp.cli.main import main
 from interp.dataset.catalogue import task_names
-from interp.experiments.setup import Setup
+from interp.model.runner import Runner
 
 COMMAND = "import sys; from interp.cli.main import main; code = main(sys.argv[1:]); "
 
@@ -146,9 +146,9 @@ def test_no_network(tmp_path):
 
 
 def test_ctrl_c(model_folder, monkeypatch, tmp_path):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Setup, "capture", interrupt)
+    monkeypatch.setattr(Runner, "capture", interrupt)
     assert main(["layer-sim", "--model", str(model_folder)]) == 130
     assert not list(tmp_path.iterdir())

@@ -11,6 +11,7 @@ import interp
 from interp.dataset.episode import Query
 from interp.model.engine import memory
 from interp.model.engine.architectures import WINDOWED_LAYERS
+from interp.model.engine.backend import Backend
 
 SITES = ["attn_out", "z", "mlp_out", "resid_post"]
 
@@ -78,7 +79,7 @@ def test_a_closing_token_is_not_taken_for_the_last_prompt_token(model, episode):
 @pytest.fixture
 def spying(monkeypatch):
     """Lets a test's own hooks watch the tree layout, which would otherwise give way to plain."""
-    monkeypatch.setattr(interp.HookedModel, "_has_users_hooks", False)
+    monkeypatch.setattr(Backend, "has_users_hooks", False)
 
 
 def test_chosen_layers_are_labelled_and_later_ones_never_run(model, episode, spying):

@@ -10,9 +10,9 @@ import torch
 
 import interp
 from interp import Block, Patch, Steer
-from interp.model.bench import Bench
+from interp.model.contexts import Contexts
 from interp.model.engine import memory
-from interp.model.engine.replay import Ask
+from interp.model.engine.replay import Continuation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using the slower")
 SITES = ["attn_out", "z", "mlp_out", "resid_post"]
@@ -28,12 +28,9 @@ def lengths(episode):
     return [len(ids) for ids in tiny.tokenizer()(episode.prompts).input_ids]
 
 
-def forced(bench, interventions):
+def forced(runner, interventions):
     """The answers' log-probabilities by the route that scans take."""
-    drafts = [reply.drafts["answer"].ids for reply in bench.replies()]
-    asks = [Ask(q, tuple(d[:n]), (d[n],)) for q, d in enumerate(drafts) for n in range(len(d))]
-    told = iter(bench.replay(asks).ask(bench.resolve(*interventions)))
-    return [sum(next(told).log_probs[0] for _ in draft) for draft in drafts]
+    return [row["logp_answer"] for row in runner.force(interventions)]
 
 
 @pytest.mark.parametrize(("name", "layout"), EVERY)
@@ -64,9 +61,9 @@ def test_all_together_on_every_architecture(name, layout, short):
             by_hand.rewritten(model, "resid_post", 1, size - 1, lambda x: x + values[3, 0]),
         ):
             wanted.append(by_hand.answer_log_prob(model, short.prompts[n], query.answer))
-    bench = Bench(hooked, short, hooked._choose_layout(layout)[0])
-    assert forced(bench, interventions) == pytest.approx(wanted, abs=2e-3)
-    assert forced(bench, []) != pytest.approx(wanted, abs=0.05)
+    runner = hooked.runner([short], hooked.backend.choose_layout(layout)[0])
+    assert forced(runner, interventions) == pytest.approx(wanted, abs=2e-3)
+    assert forced(runner, []) != pytest.approx(wanted, abs=0.05)
 
 
 @pytest.mark.parametrize("layout", ["tree", "plain"])
@@ -83,7 +80,7 @@ def test_outputs_and_activations_under_a_block_and_a_patch(source, layout, short
     cache = hooked.capture(short, SITES, layout=layout, interventions=given)
     keys = by_hand.tokens_in(short, lambda span: span.part in ("operand", "answer"))
     start = tiny.query_start(tiny.tokenizer(), short, short.prompts[0])
-    replies = Bench(hooked, short, "plain").replies()
+    (candidates,) = hooked.runner([short], "plain").candidates()
     for n, size in enumerate(lengths(short)):
         rows = slice(size if source == "answer" else start, size if source == "query" else None)
         with (
@@ -91,7 +88,7 @@ def test_outputs_and_activations_under_a_block_and_a_patch(source, layout, short
             by_hand.rewritten(model, "attn_out", 1, size - 1, lambda _, new=values[n]: new),
         ):
             prompt, alone = short.prompts[n], replace(short, queries=short.queries[n : n + 1])
-            assert table["output"][n] == by_hand.greedy(model, prompt, replies[n].limit)
+            assert table["output"][n] == by_hand.greedy(model, prompt, candidates[n].limit)
             wanted = by_hand.answer_log_prob(model, prompt, short.queries[n].answer)
             assert table["logp_answer"][n] == pytest.approx(wanted, abs=2e-3)
             for site, value in tiny.reference(model, tiny.tokenizer(), alone)["last"].items():
@@ -117,9 +114,9 @@ def test_blocking_from_everywhere_deletes_and_keeps_positions(layout, short):
 
 def test_sinks_are_spared_unless_asked_for(model, short, monkeypatch):
     keys = by_hand.tokens_in(short, lambda span: span.example == 0)
-    monkeypatch.setattr(model, "_sinks", lambda *_: [keys[2]])
+    monkeypatch.setattr(Contexts, "sinks", lambda *_: [keys[2]])
     got = model.score(short, interventions=Block(examples=[0]))["logp_answer"][0]
-    plain, start = tiny.transformer("llama-gqa"), len(model._tokenise(short).prefix)
+    plain, start = tiny.transformer("llama-gqa"), len(model.info.tokenise(short).prefix)
     with by_hand.blocked(plain, range(3), range(4), slice(start, None), keys[:2] + keys[3:]):
         wanted = by_hand.answer_log_prob(plain, short.prompts[0], short.queries[0].answer)
     assert got == pytest.approx(wanted, abs=1e-3)
@@ -139,39 +136,44 @@ def test_patching_the_last_residual_gives_the_sources_logits(model, short):
     first = short.queries[0]
     target = replace(short, queries=(first, first, replace(first, text=first.text + " a"), first))
     values = model.capture(short, "resid_post", layers=-1)["resid_post"][:, 0]
-    bench = Bench(model, target, "tree")
-    replay = bench.replay([Ask(n, (), tuple(range(tiny.VOCABULARY))) for n in range(4)])
-    told = replay.ask(bench.resolve(Patch("resid_post", -1, values)))
+    runner = model.runner([target], "tree")
+    replay = runner.replay([Continuation(n, (), tuple(range(tiny.VOCABULARY))) for n in range(4)])
+    predictions = replay.predict([Patch("resid_post", -1, values)])
     plain = tiny.transformer("llama-gqa")
-    for each, ids in zip(told, tiny.tokenizer()(short.prompts).input_ids, strict=True):
+    for each, ids in zip(predictions, tiny.tokenizer()(short.prompts).input_ids, strict=True):
         assert each.log_probs == pytest.approx(by_hand.next_log_probs(plain, ids)[-1], abs=1e-4)
 
 
 def test_a_scan_skips_lower_layers_and_survives_an_interrupt(model, short):
-    bench = Bench(model, short, "tree", blocks=True)
-    replay = bench.replay([Ask(n, (5,), (6,)) for n in range(4)])
-    before, edit, ran = replay.ask(), bench.resolve(Block("simple", layers=1)), []
+    runner = model.runner([short], "tree")
+    replay = runner.replay([Continuation(n, (5,), (6,)) for n in range(4)])
+    before, edit, ran = replay.predict(), [Block("simple", layers=1)], []
+    runner.sinks()
     with model.bridge.blocks[0].mlp.register_forward_hook(lambda *_: ran.append(1)):
-        blocked = replay.ask(edit)
+        blocked = replay.predict(edit)
     assert not ran and blocked != before
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     with model.bridge.blocks[2].register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
-        replay.ask(edit)
-    assert replay.ask(edit) == blocked
-    assert bench.replay([Ask(n, (5,), (6,)) for n in range(4)]).ask() == before
+        replay.predict(edit)
+    assert replay.predict(edit) == blocked
+    assert runner.replay([Continuation(n, (5,), (6,)) for n in range(4)]).predict() == before
     assert model.capture(short).layout == "tree"
 
 
 @pytest.mark.parametrize(("name", "layout"), [("gemma2", "tree"), ("bloom", "plain")])
 def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
     model, hooked = tiny.pair(name)
-    asks = [Ask(0, (), (5, 6)), Ask(0, (7,), (8,)), Ask(0, (9, 9), (8,))]
-    first, last = Bench(hooked, short, layout).replay(asks).lens([0, 2])
+    continuations = [
+        Continuation(0, (), (5, 6)),
+        Continuation(0, (7,), (8,)),
+        Continuation(0, (9, 9), (8,)),
+    ]
+    first, last = hooked.runner([short], layout).replay(continuations).lens([0, 2])
     ids, blocks, kept = tiny.tokenizer()(short.prompts[0]).input_ids, by_hand.blocks_of(model), []
-    for ask, early, late in zip(asks, first, last, strict=True):
+    for ask, early, late in zip(continuations, first, last, strict=True):
         whole, options = [*ids, *ask.given], list(ask.options)
         assert late.log_probs == pytest.approx(
             by_hand.next_log_probs(model, whole)[-1, options], abs=1e-4

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 import interp
-from interp.model.loading import pick_device, pick_dtype
+from interp.model.sources.devices import pick_device, pick_dtype
 
 
 @pytest.mark.parametrize(
@@ -54,3 +54,17 @@ def test_encoders_are_refused(kind, tmp_path):
     AutoConfig.for_model(kind).save_pretrained(tmp_path)
     with pytest.raises(interp.InterpError, match=f"is a {kind} model"):
         interp.load(tmp_path)
+
+
+def test_options_that_cannot_apply_are_refused(model, model_folder):
+    for given, options, message in [
+        (model_folder, {"revision": "main"}, "has no revisions"),
+        (model_folder, {"device": "cpu", "device_map": "auto"}, "not both"),
+        (model_folder, {"torch_dtype": "float16"}, "Unknown option 'torch_dtype'"),
+        (model_folder, {"chat_template": True}, "has no chat template"),
+        (model, {"revision": "main"}, "leave out revision"),
+        (model, {"tokenizer": tiny.tokenizer()}, "keeps its tokenizer"),
+        (torch.nn.Linear(1, 1), {}, "Cannot use a Linear"),
+    ]:
+        with pytest.raises(interp.InterpError, match=message):
+            interp.load(given, **options)

@@ -12,8 +12,9 @@ import interp
 from interp.dataset.catalogue import sample_episodes
 from interp.dataset.grading import candidates
 from interp.dataset.sampling.writing import around_answer
-from interp.model.engine import decoding, memory
+from interp.model.engine import memory, waiting
 from interp.model.text.candidates import SLACK
+from interp.model.text.completions import rows_by_context
 from interp.settings.prompts import PromptSettings
 
 
@@ -51,12 +52,14 @@ def assert_scores(table, model, tokenizer, episodes):
 @pytest.mark.parametrize("name", [*tiny.TREE, *tiny.PLAIN])
 def test_several_contexts_equal_generate(name, monkeypatch):
     monkeypatch.setattr(memory, "CPU_CHUNK", 48)
-    monkeypatch.setattr(decoding, "_MOST_KEYS", 300)  # Steps some queries early, and some late.
+    monkeypatch.setattr(waiting, "_MOST_KEYS", 300)  # Steps some queries early, and some late.
     model, hooked = tiny.pair(name)
     episodes = sample_episodes(
         PromptSettings.of(task="past-tense+swap", k=2, kc=1, queries=2, contexts=2)
     )
-    assert_scores(pd.DataFrame(hooked._score(episodes, "auto")), model, tiny.tokenizer(), episodes)
+    runner = hooked.runner(episodes, hooked.backend.choose_layout("auto")[0])
+    rows = rows_by_context(runner.decode(every_candidate=True))
+    assert_scores(pd.DataFrame(rows), model, tiny.tokenizer(), episodes)
 
 
 @pytest.mark.parametrize("layout", ["tree", "plain"])
@@ -114,4 +117,4 @@ def test_nan_logits_are_refused(episode):
 def test_a_long_alternative_has_room(model, episode):
     long = "a far longer way to say the very same thing"
     query = replace(episode.queries[0], answers=("US", long))
-    assert model._speller.reply(query, False).limit > len(tiny.tokenizer().encode(long))
+    assert model.info.answer_tokenizer.candidates(query).limit > len(tiny.tokenizer().encode(long))

@@ -15,8 +15,8 @@ from interp.experiments.attention.settings import AttentionSettings
 from interp.experiments.setup import Setup
 from interp.model.readers.attention import Attention, AttentionReader
 from interp.model.readers.sinks import SINK_OBSERVERS
+from interp.model.text.tokens import Tokens
 from interp.outcome import Outcome
-from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL
@@ -25,14 +25,20 @@ from interp.stats import over_contexts
 _MEASURES = ["mass", "per_token", "enrichment"]
 
 Cells = list[tuple[str, str]]
-"""Each part of each kind of example."""
+"""Each part of stacked kind of example."""
 
 
 @takes(AttentionSettings)
 def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
-    """Measure attention from queries to each group of examples, per layer and head.
+    """Measure attention from queries to stacked group of examples, per layer and head.
 
-    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run attention`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per kind of query, layer and group of examples. Its
+        array `token_attention` is the first context's, [kind, layer, head, token].
     """
     settings = read_files(AttentionSettings.of(**options))
     return Result(run(model, settings).data)
@@ -45,30 +51,32 @@ def run(model: Any, settings: AttentionSettings) -> Outcome:
         raise InterpError(f"There are no examples to attend to: {advice}.")
     setup = Setup(model, settings, episodes)
     _check_tokens(setup)
-    groups, cells = _own_groups(episodes) if setup.own else _task_groups(setup)
-    if setup.model._frame.is_chat and UNLABELLED not in groups:
+    groups, cells = _own_groups(episodes) if setup.own_prompts else _task_groups(setup)
+    if setup.model.info.frame.is_chat and UNLABELLED not in groups:
         groups.append(UNLABELLED)
     weight_by = settings.site if settings.norm_weighted else None
+
+    def reader_for(episode: Episode, tokens: Tokens) -> AttentionReader:
+        return AttentionReader(
+            setup.model.bridge, tokens, episode.kinds, setup.layers, settings.position, weight_by
+        )
+
     pieces: dict[str, list[pd.DataFrame]] = {}
     arrays = {}
-    for context, episode in enumerate(progress(setup.episodes, label="Contexts", unit="context")):
-        tokens, bridge = setup.tokens[context], setup.model.bridge
-        reader = AttentionReader(
-            bridge, tokens, episode.kinds, setup.layers, settings.position, weight_by
-        )
-        setup.read(context, reader, setup.model.n_layers)
-        found = reader.result()
-        for name, table in _tabulate(setup, context, found, groups, cells).items():
+    for context, reader in enumerate(setup.runner.read(reader_for, decoder=setup.decoder())):
+        measured = reader.result()
+        for name, table in _tabulate(setup, context, measured, groups, cells).items():
             pieces.setdefault(name, []).append(table)
         if context == 0:
-            arrays = {"token_attention": found.context.astype("float32")}
-    return setup.finish("attention", _tables(pieces, setup.own), arrays)
+            arrays = {"token_attention": measured.context.astype("float32")}
+    return setup.finish("attention", _tables(pieces, setup.own_prompts), arrays)
 
 
 def _check_tokens(setup: Setup) -> None:
-    if not all(any(end > 0 for _, end in tokens.prefix_bounds) for tokens in setup.tokens):
-        raise InterpError("A context has no token of its own: it merges with the query.")
-    if min(len(tokens.prefix) for tokens in setup.tokens) <= SINK_OBSERVERS:
+    for tokens in setup.runner.tokens:
+        if not any(end > 0 for _, end in tokens.prefix_bounds):
+            raise InterpError("A context has no token of its own: it merges with the query.")
+    if min(len(tokens.prefix) for tokens in setup.runner.tokens) <= SINK_OBSERVERS:
         setup.warn("The context is too short to detect sinks in; they count with their examples.")
     setup.warn_of_missed_spans("get no attention")
 
@@ -80,51 +88,65 @@ def _task_groups(setup: Setup) -> tuple[list[str], Cells]:
 
 def _own_groups(episodes: Sequence[Episode]) -> tuple[list[str], Cells]:
     """Those of any context, so that every context's shares sum to 1 over the same groups."""
-    cells = list(dict.fromkeys((s.kind, s.part) for each in episodes for s in each.spans))
-    kinds = [kind for kind in kinds_of(episodes) if kind in dict(cells)]
-    gaps = any(sum(s.end - s.start for s in each.spans) < len(each.context) for each in episodes)
-    return kinds + [UNLABELLED] * gaps, cells
+    spans = [span for episode in episodes for span in episode.spans]
+    labelled = {span.kind for span in spans}
+    groups = [kind for kind in kinds_of(episodes) if kind in labelled]
+    if any(_has_unlabelled_text(episode) for episode in episodes):
+        groups.append(UNLABELLED)
+    return groups, list(dict.fromkeys((span.kind, span.part) for span in spans))
+
+
+def _has_unlabelled_text(episode: Episode) -> bool:
+    return sum(span.end - span.start for span in episode.spans) < len(episode.context)
 
 
 def _tabulate(
-    setup: Setup, context: int, found: Attention, groups: list[str], cells: Cells
+    setup: Setup, context: int, measured: Attention, groups: list[str], cells: Cells
 ) -> dict[str, pd.DataFrame]:
     """One context's tables, without those that its spans give no rows for."""
     episode, layers = setup.episodes[context], setup.layers
-    tokens = analysis.label_tokens(episode, setup.tokens[context].prefix_bounds, found.sinks)
-    heads = analysis.by_group(found, tokens, groups, layers)
+    tokens = analysis.label_tokens(
+        episode, setup.runner.tokens[context].prefix_bounds, measured.sinks
+    )
+    heads = analysis.by_group(measured, tokens, groups, layers)
     tables = {
-        "tokens": tokens.assign(mass=found.context.mean(axis=(0, 1, 2))),
+        "tokens": tokens.assign(mass=measured.context.mean(axis=(0, 1, 2))),
         "heads": heads,
         "groups": _over_heads(heads),
         "preference": analysis.own_kind_preference(heads),
     }
     if cells:
-        tables["parts"] = _over_heads(analysis.by_part(found, tokens, cells, layers))
+        tables["parts"] = _over_heads(analysis.by_part(measured, tokens, cells, layers))
     if episode.spans:
-        tables["examples"] = _over_heads(analysis.by_example(found, tokens, episode, layers))
+        tables["examples"] = _over_heads(analysis.by_example(measured, tokens, episode, layers))
     for table in tables.values():
         table.insert(0, "context_id", context)
     return {name: table for name, table in tables.items() if len(table)}
 
 
-def _tables(pieces: dict[str, list[pd.DataFrame]], own: bool) -> dict[str, pd.DataFrame]:
-    each = {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
+def _tables(pieces: dict[str, list[pd.DataFrame]], own_prompts: bool) -> dict[str, pd.DataFrame]:
+    stacked = {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
 
     def means(name: str, *keys: str) -> pd.DataFrame:
         by = ["query_kind", "layer", *keys]
-        sizes = each[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
+        sizes = stacked[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
         # A user's contexts need not all show every kind.
-        return over_contexts(each[name], by, _MEASURES, skip_missing=own).assign(tokens=sizes)
+        return over_contexts(stacked[name], by, _MEASURES, skip_missing=own_prompts).assign(
+            tokens=sizes
+        )
 
     tables = {"summary": means("groups", "group"), "heads": means("heads", "head", "group")}
-    if "preference" in each:
+    if "preference" in stacked:
         by = ["group", "layer", "head"]
-        tables["preference"] = over_contexts(each["preference"], by, ["preference"])
-    if "examples" in each:
-        tables |= {"parts": means("parts", "group", "part"), "examples": each["examples"]}
-    sinks = each["tokens"].query("group == 'sink'").drop(columns="group").reset_index(drop=True)
-    return tables | {"sinks": sinks, "tokens": pieces["tokens"][0], "per_context": each["groups"]}
+        tables["preference"] = over_contexts(stacked["preference"], by, ["preference"])
+    if "examples" in stacked:
+        tables |= {"parts": means("parts", "group", "part"), "examples": stacked["examples"]}
+    sinks = stacked["tokens"].query("group == 'sink'").drop(columns="group").reset_index(drop=True)
+    return tables | {
+        "sinks": sinks,
+        "tokens": pieces["tokens"][0],
+        "per_context": stacked["groups"],
+    }
 
 
 def _over_heads(table: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from interp.experiments.check.settings import CheckSettings
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.readers.attention import AttentionReader
-from interp.model.readers.capture import Capture
+from interp.model.text.tokens import Tokens
 from interp.settings.sites import OWN_SITES
 
 # Rounding over many layers stays below these. A wrong position or mask gives about 1.
@@ -31,9 +31,9 @@ class Checked:
 
 def check(model: Any, settings: CheckSettings) -> Checked:
     episodes, hooked = sample_episodes(settings), prepare(model, settings)
-    longest = max(hooked._tokenise(episode).longest for episode in episodes)
-    reason, tolerance = hooked._why_not_tree(), _TOLERANCE.get(hooked.dtype, 1e-3)
-    facts = hooked._facts()
+    longest = max(hooked.info.tokenise(episode).longest for episode in episodes)
+    reason, tolerance = hooked.backend.why_not_tree(), _TOLERANCE.get(hooked.dtype, 1e-3)
+    facts = hooked.info.record(hooked.bridge)
     notes = [f"{hooked.name}, {facts['dtype']} on {facts['device']}, prompts of {longest} tokens."]
     rows = []
     for episode in episodes:
@@ -56,7 +56,8 @@ def check(model: Any, settings: CheckSettings) -> Checked:
         notes.append(_plain(reason))
     elif not equal:
         notes.append("Run with --layout plain, or check again with --dtype float32.")
-    if unseen := [each for each in hooked._architecture.windows if each and each >= longest]:
+    unseen = [window for window in hooked.info.architecture.windows if window and window >= longest]
+    if unseen:
         notes.append(
             f"These prompts fit in the window of {min(unseen)} tokens. If yours are longer, check "
             "with as many examples (--k)."
@@ -70,20 +71,22 @@ def _plain(reason: str) -> str:
 
 def _measure(model: HookedModel, episode: Episode, layout: str) -> dict[str, np.ndarray]:
     """Each quantity as vectors along the last axis."""
-    tokens, layers = model._tokenise(episode), list(range(model.n_layers))
-    capture = Capture(model.bridge, tokens, OWN_SITES, layers, "last")
-    scoring = model._scoring(layout)
-    scoring.add(0, tokens, model._replies(episode, tokens, every_candidate=True), capture)
-    scores = pd.DataFrame(scoring.records()).filter(like="logp_").fillna(0).to_numpy()
-    found = {
-        site: each.flatten(2).float().cpu().numpy() for site, each in capture.tensors().items()
-    }
+    runner, layers = model.runner([episode], layout), list(range(model.n_layers))
+    decoder = runner.decoder(every_candidate=True)
+    (activations,) = runner.capture(OWN_SITES, layers, "last", decoder=decoder)
+    vectors = {site: x.flatten(2).float().cpu().numpy() for site, x in activations.items()}
+
+    def reader_for(episode: Episode, tokens: Tokens) -> AttentionReader:
+        return AttentionReader(model.bridge, tokens, episode.kinds, layers, "last", None)
+
     # Apart, since reading the weights turns the fused attention off.
-    reader = AttentionReader(model.bridge, tokens, episode.kinds, layers, "last", None)
-    model._run(tokens, len(layers), reader, layout)
-    seen = reader.result()
-    found["attention"] = np.concatenate([seen.context, seen.query[..., None]], axis=-1)
-    return found | ({"log-probabilities": scores} if scores.size else {})
+    (reader,) = runner.read(reader_for)
+    attention = reader.result()
+    vectors["attention"] = np.concatenate([attention.context, attention.query[..., None]], axis=-1)
+    scores = pd.DataFrame([completion.log_probs for completion in decoder.finish()])
+    if scores.size:
+        vectors["log-probabilities"] = scores.fillna(0).to_numpy()
+    return vectors
 
 
 def _differences(

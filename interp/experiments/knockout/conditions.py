@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from interp.dataset import seeded as chance
+from interp.dataset import seeded
 from interp.dataset.episode import Episode, Span
 from interp.experiments.knockout.settings import KnockoutSettings
+from interp.experiments.knockout.stages import Fixed, Stage
 from interp.model.engine.resolving import chosen_spans
 from interp.model.interventions import Block
 from interp.runs.data import ALL
@@ -14,7 +16,7 @@ from interp.runs.data import ALL
 
 @dataclass(frozen=True)
 class Condition:
-    stage: str
+    stage: Stage
     name: str
     block: Block | None = None
     layer: int = ALL
@@ -24,11 +26,16 @@ class Condition:
     deletes: bool = False
     """Cut the examples out of the text, and block nothing."""
 
+    def labels(self) -> dict[str, Any]:
+        """The columns that name it in a table."""
+        names = {"stage": str(self.stage), "condition": str(self.name)}
+        return names | {"layer": self.layer, "head": self.head}
+
     def block_in(self, episode: Episode, seed: int) -> Block | None:
         if self.block is None or self.count is None:
             return self.block
-        own = sorted({span.example for span in chosen_spans(self.block, episode)})
-        order = chance.shuffled(own, seed, "control", self.name, episode.context)
+        examples = sorted({span.example for span in chosen_spans(self.block, episode)})
+        order = seeded.shuffled(examples, seed, "control", self.name, episode.context)
         return replace(self.block, examples=order[: self.count])
 
 
@@ -41,28 +48,29 @@ def controls(
 ) -> list[Condition]:
     """`block` names the examples, and `best` the layers and heads to block other examples in."""
     everywhere = replace(block, layers="all", heads="all", source="all")
-    found = [
-        Condition("control", "deleted, gaps closed", block, deletes=True),
-        Condition("control", "deleted, positions kept", everywhere),
+    conditions = [
+        Condition(Stage.CONTROL, Fixed.DELETED, block, deletes=True),
+        Condition(Stage.CONTROL, Fixed.MASKED, everywhere),
     ]
-    counts = [_examples(each.spans, settings.parts) for each in episodes]
-    kinds = sorted(kind for kind in counts[0] if all(kind in each for each in counts))
-    rarest = {kind: min(each[kind] for each in counts) for kind in kinds}
+    counts = [_examples(episode.spans, settings.parts) for episode in episodes]
+    fewest = {kind: min(in_context[kind] for in_context in counts) for kind in counts[0]}
+    rarest = {kind: count for kind, count in fewest.items() if count > 0}
+    kinds = sorted(rarest)
     count = settings.equal or min(rarest.values(), default=0) - 1
     if len(kinds) < 2 or count < 1:
         warn(
             "The control that blocks equally many examples of each kind is left out: it needs two "
             "kinds, with two examples of each."
         )
-        return found
+        return conditions
     for kind in kinds:
         if rarest[kind] < count:
             warn(f"No control blocks {count} {kind} examples: a context has {rarest[kind]}.")
             continue
-        own = replace(best.block or block, kinds=kind)
+        of_kind = replace(best.block or block, kinds=kind)
         name = f"{count} {kind}, {best.name}"
-        found.append(Condition("control", name, own, best.layer, best.head, count))
-    return found
+        conditions.append(Condition(Stage.CONTROL, name, of_kind, best.layer, best.head, count))
+    return conditions
 
 
 def degenerate(
@@ -87,5 +95,5 @@ def degenerate(
 
 def _examples(spans: Sequence[Span], parts: Sequence[str] | None) -> Counter[str]:
     """How many examples of each kind have any of these parts."""
-    found = {(span.example, span.kind) for span in spans if parts is None or span.part in parts}
-    return Counter(kind for _, kind in found)
+    examples = {(span.example, span.kind) for span in spans if parts is None or span.part in parts}
+    return Counter(kind for _, kind in examples)

@@ -10,17 +10,15 @@ from interp.dataset.catalogue import read_files
 from interp.dataset.episode import Episode
 from interp.dataset.variants import asking, without
 from interp.errors import InterpError
-from interp.experiments.benches import Benches
-from interp.experiments.knockout.analysis import BASELINE, class_shifts, knockout_effects, strongest
+from interp.experiments.knockout.analysis import class_shifts, knockout_effects, strongest
 from interp.experiments.knockout.conditions import Condition, controls, degenerate
 from interp.experiments.knockout.settings import KnockoutSettings
+from interp.experiments.knockout.stages import Fixed, Stage
 from interp.experiments.setup import Setup
-from interp.model.bench import Bench
 from interp.model.engine.resolving import chosen_spans
-from interp.model.forced import Forced
 from interp.model.interventions import Block
+from interp.model.runner import Runner
 from interp.outcome import Outcome
-from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.layers import pick_layers
@@ -31,7 +29,13 @@ from interp.settings.model import DEFAULT_MODEL
 def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """Block attention to some examples: scan layers and heads, then confirm on fresh contexts.
 
-    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run knockout`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per stage and condition, with the changes in accuracy
+        and log-probability. `results` has a row per query under each.
     """
     settings = read_files(KnockoutSettings.of(**options))
     return Result(run(model, settings).data)
@@ -50,32 +54,34 @@ def run(model: Any, settings: KnockoutSettings) -> Outcome:
     if not all(chosen_spans(block, episode) for episode in scanned + fresh):
         raise InterpError("Nothing would be blocked: a context has no such part of such examples.")
     setup = Setup(model, settings, scanned + fresh)
-    setup.check_answers(every_candidate=False)
+    setup.runner.check_answers()
     setup.warn_of_missed_spans("cannot be blocked")
     if settings.prompts is not None and not settings.scan:
         setup.warn(
             "Without a scan, all your contexts count as fresh. If an earlier scan on them chose "
             "these layers or heads, the effects lean towards it: test on other contexts."
         )
-    if {each.context for each in scanned} & {each.context for each in fresh}:
+    if {episode.context for episode in scanned} & {episode.context for episode in fresh}:
         setup.warn(
             "The scan is confirmed on other queries, but on a context that it has seen. Give "
             "several contexts for a result that holds beyond this one."
         )
-    heads = pick_layers(settings.heads, setup.model._architecture.n_heads, "head")
-    study = _Study(setup, settings, block)
+    heads = pick_layers(settings.heads, setup.model.info.architecture.n_heads, "head")
+    trials = _Trials(setup, settings, block)
 
-    chosen = study.scan(range(len(scanned)), heads) if settings.scan else []
+    chosen = []
+    if settings.scan:
+        chosen = trials.scan(setup.runner.select(range(len(scanned))), heads)
     if len(setup.layers) > 1 or not chosen:
-        name = "all layers" if settings.layers == "all" else f"layers {settings.layers}"
-        chosen.append(Condition("confirm", _with_heads(name, settings), block))
+        band = Fixed.ALL_LAYERS if settings.layers == "all" else f"layers {settings.layers}"
+        chosen.append(Condition(Stage.CONFIRM, _with_heads(band, settings), block))
     checks = controls(settings, block, chosen[0], fresh, setup.warn) if settings.controls else []
     for warning in degenerate(checks, fresh, settings):
         setup.warn(warning)
-    contexts = range(len(scanned), len(setup.episodes))
-    study.decode(contexts, [Condition("confirm", BASELINE), *chosen, *checks])
+    on_fresh = setup.runner.select(range(len(scanned), len(setup.episodes)))
+    trials.confirm(on_fresh, [Condition(Stage.CONFIRM, Fixed.BASELINE), *chosen, *checks])
 
-    results = study.results()
+    results = trials.results()
     tables = {"summary": knockout_effects(results), "classes": class_shifts(results)}
     return setup.finish("knockout", tables | {"results": results}, {})
 
@@ -94,63 +100,49 @@ def _episodes(settings: KnockoutSettings) -> tuple[list[Episode], list[Episode]]
         return episodes[:count], episodes[count:]
     if len(episodes) > 1:
         return episodes[::2], episodes[1::2]
-    if len(queries := episodes[0].queries) < 2:
+    (episode,) = episodes
+    if len(episode.queries) < 2:
         raise InterpError(f"A scan needs two {kind} queries: one to scan on, and one to confirm.")
-    return [replace(episodes[0], queries=queries[::2])], [
-        replace(episodes[0], queries=queries[1::2])
-    ]
+    scanned = replace(episode, queries=episode.queries[::2])
+    fresh = replace(episode, queries=episode.queries[1::2])
+    return [scanned], [fresh]
 
 
-class _Study:
+class _Trials:
     """Gathers a row for each query under each condition."""
 
     def __init__(self, setup: Setup, settings: KnockoutSettings, block: Block) -> None:
         self._setup, self._settings, self._block = setup, settings, block
-        self._benches = Benches(setup, blocks=not settings.sinks)
+        self._spares_sinks = not settings.sinks
         self._rows: list[dict[str, Any]] = []
 
-    def scan(self, contexts: range, heads: list[int]) -> list[Condition]:
+    def scan(self, runner: Runner, heads: list[int]) -> list[Condition]:
         """The conditions to confirm, the strongest layer first."""
-        settings, block = self._settings, self._block
-        layers = [
-            Condition(
-                "layer scan", _with_heads(f"layer {n}", settings), replace(block, layers=n), n
-            )
-            for n in self._setup.layers
-        ]
-        self._force(contexts, [Condition("layer scan", BASELINE), *layers], "Layers")
-        ranked = self._ranked(layers)
+        settings = self._settings
+        layer_scan = [self._in_layer(layer) for layer in self._setup.layers]
+        self._force(runner, [Condition(Stage.LAYER_SCAN, Fixed.BASELINE), *layer_scan], "Layers")
+        ranked = self._ranked(layer_scan)
         best = ranked[: settings.confirm]
-        each = [
-            Condition("head scan", f"layer {n}, head {h}", replace(block, layers=n, heads=h), n, h)
-            for n in sorted(c.layer for c in ranked[: settings.head_layers])
-            for h in heads
-            if len(heads) > 1
-        ]
-        if each:
-            self._force(contexts, each, "Heads")
-            best += self._ranked(each)[: settings.confirm]
-        self._benches.clear()
-        return [replace(condition, stage="confirm") for condition in best]
 
-    def decode(self, contexts: range, conditions: Sequence[Condition]) -> None:
-        setup, idle = self._setup, 0
-        for context in progress(contexts, label="Fresh contexts", unit="context"):
-            bench = self._benches[context]
-            idle += bench.resolve(self._block).has_idle_cut
+        strong_layers = sorted(condition.layer for condition in ranked[: settings.head_layers])
+        if strong_layers and len(heads) > 1:
+            head_scan = [self._in_head(layer, head) for layer in strong_layers for head in heads]
+            self._force(runner, head_scan, "Heads")
+            best += self._ranked(head_scan)[: settings.confirm]
+        runner.drop_contexts()
+        return [replace(condition, stage=Stage.CONFIRM) for condition in best]
+
+    def confirm(self, runner: Runner, conditions: Sequence[Condition]) -> None:
+        """Decode the answers under each condition."""
+        idle = 0
+        for batch in runner.batches("Fresh contexts", find_sinks=self._spares_sinks):
+            idle += batch.count_idle([self._block])
             for condition in conditions:
-                block = condition.block_in(bench.episode, self._settings.seed)
-                if block and condition.deletes:
-                    shorter = without(bench.episode, chosen_spans(block, bench.episode))
-                    rows, _ = Bench(setup.model, shorter, setup.layout).decode()
-                else:
-                    rows, _ = bench.decode(bench.resolve(block) if block else None)
-                self._add(condition, context, rows)
-            self._benches.clear()
+                self._add(condition, self._decode(batch, condition))
         if idle:
-            setup.warn(
-                f"In {idle} of the {len(contexts)} fresh contexts no token is blocked, so nothing "
-                "can change: the spans hold no token's start, or only sinks."
+            self._setup.warn(
+                f"In {idle} of the {len(runner.episodes)} fresh contexts no token is blocked, so "
+                "nothing can change: the spans hold no token's start, or only sinks."
             )
 
     def results(self) -> pd.DataFrame:
@@ -159,11 +151,35 @@ class _Study:
         blank = table.fillna({"output": "", "final": "", "class": "", "cut_off": False})
         return blank.astype({"cut_off": bool})
 
-    def _force(self, contexts: range, conditions: Sequence[Condition], label: str) -> None:
-        for context in progress(contexts, label=label, unit="context"):
-            forced = Forced(self._benches[context])
-            for each in conditions:
-                self._add(each, context, forced.score(*([each.block] if each.block else [])))
+    def _in_layer(self, layer: int) -> Condition:
+        name = _with_heads(f"layer {layer}", self._settings)
+        return Condition(Stage.LAYER_SCAN, name, replace(self._block, layers=layer), layer)
+
+    def _in_head(self, layer: int, head: int) -> Condition:
+        block = replace(self._block, layers=layer, heads=head)
+        return Condition(Stage.HEAD_SCAN, f"layer {layer}, head {head}", block, layer, head)
+
+    def _force(self, runner: Runner, conditions: Sequence[Condition], label: str) -> None:
+        for batch in runner.batches(label, find_sinks=self._spares_sinks, keep=True):
+            for condition in conditions:
+                blocks = [condition.block] if condition.block else []
+                self._add(condition, batch.force(blocks))
+
+    def _decode(self, batch: Runner, condition: Condition) -> list[dict[str, Any]]:
+        (context_id,), (episode,) = batch.context_ids, batch.episodes
+        block = condition.block_in(episode, self._settings.seed)
+        if block is None:
+            completions = batch.decode()
+        elif condition.deletes:
+            shorter = without(episode, chosen_spans(block, episode))
+            with self._setup.model.runner([shorter], batch.layout).holding() as runner:
+                completions = runner.decode()
+        else:
+            completions = batch.decode([block])
+        return [
+            {"context_id": context_id, "query_id": completion.query_id, **completion.row()}
+            for completion in completions
+        ]
 
     def _ranked(self, conditions: Sequence[Condition]) -> list[Condition]:
         named = {condition.name: condition for condition in conditions}
@@ -171,8 +187,5 @@ class _Study:
         best = strongest(effects[effects["condition"].isin(named)], len(named))
         return [named[name] for name in best["condition"]]
 
-    def _add(self, each: Condition, context: int, rows: list[dict[str, Any]]) -> None:
-        own = {"stage": each.stage, "condition": each.name, "layer": each.layer, "head": each.head}
-        self._rows += [
-            {**own, "context_id": context, "query_id": n, **row} for n, row in enumerate(rows)
-        ]
+    def _add(self, condition: Condition, rows: list[dict[str, Any]]) -> None:
+        self._rows += [condition.labels() | row for row in rows]

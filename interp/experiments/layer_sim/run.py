@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from jaxtyping import Float
 
 from interp.dataset import limits
@@ -22,7 +23,6 @@ from interp.experiments.layer_sim.analysis import (
 from interp.experiments.layer_sim.settings import LayerSimSettings
 from interp.experiments.setup import Setup
 from interp.outcome import Outcome
-from interp.progress import progress
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL
@@ -36,7 +36,13 @@ _ROUNDING_MARGIN = 20
 def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """Compare every query's activations with every other's, layer by layer.
 
-    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run layer-sim`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per measure and layer. Its array `similarity` is the
+        first context's, [layer, query, query].
     """
     settings = read_files(LayerSimSettings.of(**options))
     return Result(run(model, settings).data)
@@ -57,19 +63,24 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
         )
     rows: list[pd.DataFrame] = []
     spreads, arrays = [], {}
-    for context in progress(range(len(episodes)), label="Contexts", unit="context"):
-        found = similarity(setup.capture(context, [settings.site])[settings.site])
-        rows += _means(found, setup, context)
-        spreads.append(found.spread)
+    captures = setup.runner.capture(
+        [settings.site], setup.layers, settings.position, decoder=setup.decoder()
+    )
+    for context, activations in enumerate(captures):
+        cosines = similarity(activations[settings.site])
+        rows += _means(cosines, setup, context)
+        spreads.append(cosines.spread)
         if context == 0:
             arrays = {
-                "similarity": found.raw,
-                "similarity_centred": found.centred,
-                "norms": found.norms,
+                "similarity": cosines.raw,
+                "similarity_centred": cosines.centred,
+                "norms": cosines.norms,
             }
     _warn_of_rounding(setup, np.min(spreads, axis=0))
     per_context = pd.concat(rows, ignore_index=True)
-    values = ["within", "between", "gap", *["length_gap"] * setup.own]
+    values = ["within", "between", "gap"]
+    if setup.own_prompts:
+        values.append("length_gap")
     means = over_contexts(per_context, ["kinds", "measure", "layer"], values)
     overall = means["kinds"] == ALL_KINDS
     tables = {
@@ -80,23 +91,26 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
     return setup.finish("layer-sim", tables, arrays)
 
 
-def _means(found: Similarity, setup: Setup, context: int) -> Iterator[pd.DataFrame]:
-    kinds, lengths = setup.episodes[context].kinds, setup.tokens[context].query_lengths
+def _means(cosines: Similarity, setup: Setup, context: int) -> Iterator[pd.DataFrame]:
+    """One context's rows: a table for each measure and pair of kinds."""
+    kinds, lengths = setup.episodes[context].kinds, setup.runner.tokens[context].query_lengths
     # Pairs are named in the first context's order, whatever order the others have.
     order = list(dict.fromkeys(setup.episodes[0].kinds))
-    for measure, matrices in (("raw", found.raw), ("centred", found.centred)):
-        by_length = length_contrasts(matrices, kinds, lengths, order) if setup.own else {}
+    for measure, matrices in (("raw", cosines.raw), ("centred", cosines.centred)):
+        by_length = length_contrasts(matrices, kinds, lengths, order) if setup.own_prompts else {}
         for name, (within, between) in contrasts(matrices, kinds, order).items():
-            yield pd.DataFrame(
-                {"context_id": context, "kinds": name, "measure": measure, "layer": setup.layers}
-                | {"within": within, "between": between, "gap": within - between}
-                | ({"length_gap": np.subtract(*by_length[name])} if by_length else {})
-            )
+            labels = {"context_id": context, "kinds": name, "measure": measure}
+            table = pd.DataFrame(labels | {"layer": setup.layers})
+            table = table.assign(within=within, between=between, gap=within - between)
+            if by_length:
+                table["length_gap"] = np.subtract(*by_length[name])
+            yield table
 
 
 def _warn_of_rounding(setup: Setup, spread: Float[np.ndarray, " layer"]) -> None:
-    trusted = spread > _ROUNDING_MARGIN * setup.rounding
-    if layers := [str(layer) for layer, ok in zip(setup.layers, trusted, strict=True) if not ok]:
+    trusted = spread > _ROUNDING_MARGIN * torch.finfo(setup.model.dtype).eps
+    layers = [str(layer) for layer, ok in zip(setup.layers, trusted, strict=True) if not ok]
+    if layers:
         setup.warn(
             f"In layers {', '.join(layers)}, queries differ by little more than the rounding of "
             f"{setup.model.dtype}, so centred cosines there may be noise or undefined. "

@@ -2,123 +2,144 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.bench import Bench
-from interp.model.engine.edits import Write
-from interp.model.engine.replay import Ask, Replay, Told
+from interp.model.engine.edits import ActivationEdit
+from interp.model.engine.replay import Continuation
+from interp.model.runner import Runner
+
+
+class Answer(NamedTuple):
+    query: int
+    """The query's number in its own episode."""
+    text: str
+    ids: list[int]
 
 
 @dataclass(frozen=True)
 class Pair:
     direction: str
-    source: int
-    target: int
-    """The queries' numbers, each in its own episode."""
-    source_answer: str
-    target_answer: str
-    given: tuple[int, ...]
-    """The tokens that both answers begin with."""
-    options: tuple[int, int]
-    """The source's next token, and the target's."""
+    source: Answer
+    target: Answer
+    shared: int
+    """How many tokens both answers begin with."""
+
+    @property
+    def given(self) -> tuple[int, ...]:
+        return tuple(self.source.ids[: self.shared])
+
+    @property
+    def options(self) -> tuple[int, int]:
+        """The source's next token, and the target's."""
+        return self.source.ids[self.shared], self.target.ids[self.shared]
 
 
-def _paired(
-    direction: str, queries: tuple[int, int], texts: Sequence[str], ids: Sequence[list[int]]
-) -> Iterator[Pair]:
-    """The pair, if its answers differ."""
-    at = next((n for n, (a, b) in enumerate(zip(*ids, strict=False)) if a != b), None)
-    if at is not None and texts[0] != texts[1]:
-        options = ids[0][at], ids[1][at]
-        yield Pair(direction, *queries, texts[0], texts[1], tuple(ids[0][:at]), options)
-
-
-def between_queries(bench: Bench, kinds: Sequence[tuple[str, str]]) -> Iterator[Pair]:
+def between_queries(runner: Runner, directions: Sequence[tuple[str, str]]) -> Iterator[Pair]:
     """The nth query of one kind with the nth of another, by their right answers."""
-    queries, drafts = bench.episode.queries, [each.drafts["answer"] for each in bench.replies()]
-    for both in kinds:
-        numbers = ([n for n, query in enumerate(queries) if query.kind == kind] for kind in both)
-        for two in zip(*numbers, strict=True):
-            texts, ids = [str(queries[n].answer) for n in two], [drafts[n].ids for n in two]
-            yield from _paired(" → ".join(both), two, texts, ids)
+    (of_queries,) = runner.candidates()
+    by_kind: dict[str, list[Answer]] = {}
+    for number, candidates in enumerate(of_queries):
+        answer = Answer(number, str(candidates.query.answer), candidates.drafts["answer"].ids)
+        by_kind.setdefault(candidates.query.kind, []).append(answer)
+    for source, target in directions:
+        yield from _differing(f"{source} → {target}", by_kind[source], by_kind[target])
 
 
-def between_contexts(source: Bench, target: Bench, direction: str) -> Iterator[Pair]:
+def between_contexts(source: Runner, target: Runner, direction: str) -> Iterator[Pair]:
     """Each query with itself, by what the model answers in the two contexts."""
-    runs = source.decode(), target.decode()
-    for n in range(len(source.episode.queries)):
-        texts = [rows[n]["output"] for rows, _ in runs]
-        yield from _paired(direction, (n, n), texts, [ids[n] for _, ids in runs])
+
+    def outputs(runner: Runner) -> list[Answer]:
+        return [Answer(done.query_id, done.output, done.ids) for done in runner.decode()]
+
+    return _differing(direction, outputs(source), outputs(target))
 
 
-class Pairs:
+def _differing(direction: str, sources: list[Answer], targets: list[Answer]) -> Iterator[Pair]:
+    """The pairs whose answers differ, both as text and as tokens."""
+    for source, target in zip(sources, targets, strict=True):
+        differs = [ours != theirs for ours, theirs in zip(source.ids, target.ids, strict=False)]
+        if any(differs) and source.text != target.text:
+            yield Pair(direction, source, target, shared=differs.index(True))
+
+
+class _Side:
+    """The source or the target of every pair, as a run that can be repeated under edits."""
+
+    def __init__(self, pairs: list[Pair], runner: Runner) -> None:
+        self._count = len(pairs)
+        at_difference = [Continuation(n, pair.given, pair.options) for n, pair in enumerate(pairs)]
+        at_prompt_end = [Continuation(n, ()) for n in range(len(pairs))]
+        self._replay = runner.replay(at_difference + at_prompt_end)
+
+    def capture(
+        self, sites: list[str], layers: list[int]
+    ) -> dict[str, Float[Tensor, "2 pair layer feature"]]:
+        """At the token that predicts the first difference, then at the prompt's last."""
+        return {
+            site: values.flatten(2).float().cpu().unflatten(0, (2, self._count))
+            for site, values in self._replay.capture(sites, layers).items()
+        }
+
+    def leaning(self, edits: Sequence[ActivationEdit] = ()) -> list[float]:
+        """The logit of the source's token less that of the target's."""
+        at_difference = self._replay.predict(edits)[: self._count]
+        return [source - target for _, (source, target) in at_difference]
+
+
+class Sources:
     """Holds the sources' activations and nothing of the contexts, so that it is small."""
 
     def __init__(
-        self, pairs: list[Pair], source: Bench, sites: list[str], layers: list[int], twice: bool
+        self,
+        pairs: list[Pair],
+        runner: Runner,
+        sites: list[str],
+        layers: list[int],
+        at_difference: bool,
     ) -> None:
-        """`twice` also copies at the token that predicts the first difference."""
-        self.pairs, self._layers, self._twice = pairs, layers, twice
-        replay = self._replay(source.select([pair.source for pair in pairs]))
-        self._values = self._capture(replay, sites)
-        self._source = self._leaning(replay.ask())
+        """`at_difference` also copies at the token that predicts the first difference."""
+        self.pairs, self.layers, self._at_difference = pairs, layers, at_difference
+        self.directions = [pair.direction for pair in pairs]
+        side = _Side(pairs, runner.with_queries([pair.source.query for pair in pairs]))
+        self.values = side.capture(sites, layers)
+        self.leaning = side.leaning()
 
-    def against(self, bench: Bench) -> "Targets":
-        own = bench.select([pair.target for pair in self.pairs])
-        return Targets(self, own, self._replay(own))
-
-    def copies(self, site: str, layer: int, head: int | None = None) -> list[Write]:
-        count, heads = len(self.pairs), None if head is None else [head]
-        values = self._values[site][:, self._layers.index(layer)]
-        writes = [Write(site, layer, values[count:], heads=heads)]
-        if self._twice:
-            steps = np.array([len(pair.given) for pair in self.pairs])
-            writes.append(Write(site, layer, values[:count], heads=heads, steps=steps))
-        return writes
-
-    def _replay(self, bench: Bench) -> Replay:
-        """Each pair's first difference, then each one's last prompt token."""
-        asks = [Ask(n, pair.given, pair.options) for n, pair in enumerate(self.pairs)]
-        return bench.replay(asks + [Ask(n, ()) for n in range(len(asks))])
-
-    def _capture(self, replay: Replay, sites: list[str]) -> dict[str, Tensor]:
-        found = replay.capture(sites, self._layers)
-        return {site: values.flatten(2).float().cpu() for site, values in found.items()}
-
-    def _leaning(self, told: list[Told]) -> list[float]:
-        """The logit of the source's token less that of the target's."""
-        return [each.log_probs[0] - each.log_probs[1] for each in told[: len(self.pairs)]]
+    def copies(self, site: str, layer: int, head: int | None = None) -> list[ActivationEdit]:
+        heads = None if head is None else [head]
+        at_difference, at_prompt_end = self.values[site][:, :, self.layers.index(layer)]
+        edits = [ActivationEdit(site, layer, at_prompt_end, heads=heads)]
+        if self._at_difference:
+            steps = np.array([pair.shared for pair in self.pairs])
+            edits.append(ActivationEdit(site, layer, at_difference, heads=heads, steps=steps))
+        return edits
 
 
-@dataclass(frozen=True)
 class Targets:
-    """The pairs' target runs, on their context."""
+    """The pairs' target runs, while their context is held."""
 
-    own: Pairs
-    bench: Bench
-    replay: Replay
+    def __init__(self, sources: Sources, runner: Runner) -> None:
+        self._sources, self._pairs = sources, sources.pairs
+        self._runner = runner.with_queries([pair.target.query for pair in self._pairs])
+        self._side = _Side(self._pairs, self._runner)
 
     def gaps(self, site: str) -> Float[Tensor, "pair layer feature"]:
         """The source's activations less the target's, at the last prompt token."""
-        own = self.own
-        return (own._values[site] - own._capture(self.replay, [site])[site])[len(own.pairs) :]
+        targets = self._side.capture([site], self._sources.layers)
+        _, at_prompt_end = self._sources.values[site] - targets[site]
+        return at_prompt_end
 
-    def measure(self, writes: Sequence[Write]) -> Iterator[dict[str, Any]]:
+    def measure(self, edits: Sequence[ActivationEdit]) -> Iterator[dict[str, Any]]:
         """A row per pair: how far each run leans to the source's answer."""
-        own = self.own
-        before = own._leaning(self.replay.ask())
-        after = own._leaning(self.replay.ask(self.bench.edit(*writes)))
-        for pair, source, target, changed in zip(
-            own.pairs, own._source, before, after, strict=True
-        ):
+        leanings = self._sources.leaning, self._side.leaning(), self._side.leaning(edits)
+        for pair, source, target, changed in zip(self._pairs, *leanings, strict=True):
             yield {
                 "direction": pair.direction,
-                "source_query_id": pair.source,
-                "query_id": pair.target,
+                "source_query_id": pair.source.query,
+                "query_id": pair.target.query,
                 "source": source,
                 "target": target,
                 "changed": changed,
@@ -126,20 +147,21 @@ class Targets:
 
     def outputs(self, site: str, layers: dict[str, int]) -> Iterator[dict[str, Any]]:
         """A row per pair: the target's output, before and after its direction's layer is copied."""
-        pairs, writes = self.own.pairs, []
+        edits = []
         for direction, layer in layers.items():
-            chosen = np.array([pair.direction == direction for pair in pairs])
-            writes += [each.only(chosen) for each in self.own.copies(site, layer)]
-        before, after = (self.bench.decode(edit)[0] for edit in (None, self.bench.edit(*writes)))
-        for pair, old, new in zip(pairs, before, after, strict=True):
+            chosen = np.array([pair.direction == direction for pair in self._pairs])
+            edits += [edit.only(chosen) for edit in self._sources.copies(site, layer)]
+        before = [completion.row() for completion in self._runner.decode()]
+        after = [completion.row() for completion in self._runner.decode(edits)]
+        for pair, old, new in zip(self._pairs, before, after, strict=True):
             yield {
                 "direction": pair.direction,
                 "layer": layers[pair.direction],
-                "query_id": pair.target,
+                "query_id": pair.target.query,
                 "query": old["query"],
-                "source_answer": pair.source_answer,
-                "target_answer": pair.target_answer,
-                "shared_tokens": len(pair.given),
+                "source_answer": pair.source.text,
+                "target_answer": pair.target.text,
+                "shared_tokens": pair.shared,
                 "before": old["output"],
                 "after": new["output"],
                 "class_before": old["class"],

@@ -17,8 +17,8 @@ from interp.experiments.probe.analysis import Samples
 from interp.experiments.probe.designs import Designs, probe_designs
 from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.setup import Setup
-from interp.model.hooked import HookedModel
 from interp.model.loading import untrained
+from interp.model.runner import Runner
 from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
@@ -30,7 +30,13 @@ from interp.settings.model import DEFAULT_MODEL
 def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """Train a linear probe per layer to tell composite queries from simple ones, or all kinds.
 
-    `model` comes from `interp.load`, or is anything that `interp.load` takes.
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run probe`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per design, probe, set of features and layer. Each
+        design's fitted probes are the array `weights_<design>`, [layer, row, feature].
     """
     settings = read_files(ProbeSettings.of(**options))
     return Result(run(model, settings).data)
@@ -42,23 +48,27 @@ def run(model: Any, settings: ProbeSettings) -> Outcome:
         [key for key, episodes in designs.episodes.items() for _ in episodes],
         columns=["design", "role"],
     ).reset_index(names="context_id")
-    setup = Setup(model, settings, [each for group in designs.episodes.values() for each in group])
+    episodes = [episode for group in designs.episodes.values() for episode in group]
+    setup = Setup(model, settings, episodes)
     if designs.left_out:
         setup.warn(f"The matched design is left out: {designs.left_out}.")
-    if setup.own:
+    if setup.own_prompts:
         contexts["unit"] = designs.unit
         _warn_of_folds(setup, designs)
-    random = untrained(setup.model, settings.seed) if settings.baseline != "none" else None
+    random = None
+    if settings.baseline == "random-weights":
+        random = setup.runner.on(untrained(setup.model, settings.seed))
 
     summaries: list[pd.DataFrame] = []
     heads, arrays = [], {}
     for design, rows in contexts.groupby("design", sort=False):
         numbers = {role: ids.tolist() for role, ids in rows.groupby("role")["context_id"]}
-        study = _Study(setup, settings, design, numbers, designs.unit)
-        summaries += study.layers(random)
-        heads += [study.heads()] if settings.per_head else []
-        arrays[f"pca_{design}"] = probing.principal_components(study.main[settings.site])
-        arrays[f"weights_{design}"] = study.weights()
+        design_probes = _Probing(setup, settings, design, numbers, designs.unit)
+        summaries += design_probes.layers(random)
+        if settings.per_head:
+            heads.append(design_probes.heads())
+        arrays[f"pca_{design}"] = probing.principal_components(design_probes.main[settings.site])
+        arrays[f"weights_{design}"] = design_probes.weights()
     tables = {"summary": pd.concat(summaries, ignore_index=True), "designs": contexts}
     if heads:
         tables["heads"] = pd.concat(heads, ignore_index=True)
@@ -73,11 +83,12 @@ def _warn_of_folds(setup: Setup, designs: Designs) -> None:
             "each with queries of its own, in one fold."
         )
     folds = [query.fold for episode in setup.episodes for query in episode.queries]
-    if repeats := folds.count(None):
+    repeats = folds.count(None)
+    if repeats:
         setup.warn(f"The probes leave out {repeats} of the {len(folds)} queries as repeats.")
 
 
-class _Study:
+class _Probing:
     """One design's activations, and the probes on them."""
 
     def __init__(
@@ -90,70 +101,90 @@ class _Study:
     ) -> None:
         self.setup, self.settings, self.design, self.numbers = setup, settings, design, numbers
         self.unit = unit
-        self.main = self._capture("main", *(["z"] if settings.per_head else []))
+        sites = [settings.site]
+        if settings.per_head and settings.site != "z":
+            sites.append("z")
+        self.main = self._capture("main", sites)
 
-    def layers(self, random: HookedModel | None) -> Iterator[pd.DataFrame]:
-        """The rows of each curve."""
-        target, site, setup = self.settings.target, self.settings.site, self.setup
-        main, own = self.main[site], self.numbers["main"]
-        questions = [target, *(["skill1", "skill2", "xor"] if self.design == "matched" else [])]
-        found = {}
-        for question in progress(questions, label=f"Probes, {self.design}", unit="probe"):
-            found[question] = self._evaluate(main, question)
-            yield self._rows(question, "model", probing.scores(found[question]))
+    def layers(self, random: Runner | None) -> Iterator[pd.DataFrame]:
+        """The rows of each curve. `random` runs the prompts on untrained weights."""
+        target, site = self.settings.target, self.settings.site
+        main = self.main[site]
+        questions: list[str] = [target]
         if self.design == "matched":
-            both = probing.both_skills(main, found["skill1"], found["skill2"], self.settings.seed)
+            questions += ["skill1", "skill2", "xor"]
+        fits = {}
+        for question in progress(questions, label=f"Probes, {self.design}", unit="probe"):
+            fits[question] = self._evaluate(main, question)
+            yield self._rows(question, "model", probing.scores(fits[question]))
+        if self.design == "matched":
+            both = probing.both_skills(main, fits["skill1"], fits["skill2"], self.settings.seed)
             yield self._rows("and", "model", both)
 
-        prompts = [setup.episodes[n] for n in own], [setup.tokens[n] for n in own]
-        baselines = {"token counts": probing.token_counts(*prompts, setup.own)}
-        if setup.own:
-            baselines["length"] = probing.lengths(*prompts)
-        for name, features in baselines.items():
-            once = probing.scores(self._evaluate(features, target))
-            yield self._rows(target, name, once.iloc[[0] * len(setup.layers)])
+        yield from self._text_baselines()
         if random is not None:
-            noise = self._capture("main", other=random)[site]
-            for question in (each for each in questions if each in (target, "xor")):
-                scores = probing.scores(self._evaluate(noise, question))
-                yield self._rows(question, "random weights", scores)
+            noise = self._capture("main", [site], random)[site]
+            for question in questions:
+                if question in (target, "xor"):
+                    scores = probing.scores(self._evaluate(noise, question))
+                    yield self._rows(question, "random weights", scores)
         if "transfer" in self.numbers:
-            other = self._capture("transfer")[site]
-            yield self._rows(
-                target, "transfer", probing.scores(self._evaluate(main, target, other))
-            )
+            other = self._capture("transfer", [site])[site]
+            scores = probing.scores(self._evaluate(main, target, other))
+            yield self._rows(target, "transfer", scores)
 
     def weights(self) -> Float[np.ndarray, "layer row feature"]:
         """Each layer's probe, fitted on all folds, as it applies to raw activations."""
         settings = self.settings
         asked = self.main[settings.site].asked(settings.target, self.design == "matched")
         fit = partial(probes.fit, labels=asked["labels"], groups=asked["folds"])
-        each = [fit(x, method=settings.method) for x in asked["x"].swapaxes(0, 1)]
-        return np.stack([probe.weights / probe.scale for probe in each]).astype("float32")
+        by_layer = [fit(x, method=settings.method) for x in asked["x"].swapaxes(0, 1)]
+        return np.stack([probe.weights / probe.scale for probe in by_layer]).astype("float32")
 
     def heads(self) -> pd.DataFrame:
         """A probe on each head's `z`, with p-values corrected over all heads of all layers."""
         z, count = self.main["z"], self.setup.model.bridge.cfg.n_heads
         apart = z.x.reshape(len(z.x), len(self.setup.layers) * count, -1)
-        each = Samples(apart, z.kinds, z.folds, z.contexts)
-        scores = probing.scores(self._evaluate(each, self.settings.target))
+        by_head = Samples(apart, z.kinds, z.folds, z.contexts)
+        scores = probing.scores(self._evaluate(by_head, self.settings.target))
         places = pd.MultiIndex.from_product(
             [[self.design], self.setup.layers, range(count)], names=["design", "layer", "head"]
         )
         return scores.set_index(places).reset_index()
 
+    def _text_baselines(self) -> Iterator[pd.DataFrame]:
+        """Probes that see only the prompts. They score the same in every layer."""
+        setup, target = self.setup, self.settings.target
+        runner = setup.runner.select(self.numbers["main"])
+        episodes, tokens = runner.episodes, runner.tokens
+        baselines = {"token counts": probing.token_counts(episodes, tokens, setup.own_prompts)}
+        if setup.own_prompts:
+            baselines["length"] = probing.lengths(episodes, tokens)
+        for name, features in baselines.items():
+            once = probing.scores(self._evaluate(features, target))
+            yield self._rows(target, name, once.iloc[[0] * len(setup.layers)])
+
     def _capture(
-        self, role: str, *more: str, other: HookedModel | None = None
+        self, role: str, sites: list[str], random: Runner | None = None
     ) -> dict[str, Samples]:
-        setup, numbers = self.setup, self.numbers[role]
-        sites = list(dict.fromkeys([self.settings.site, *more]))
+        """The activations of the contexts with this role. Only the real model's answers count."""
+        setup = self.setup
+        runner = (random or setup.runner).select(self.numbers[role])
+        captures = runner.capture(
+            sites,
+            setup.layers,
+            self.settings.position,
+            decoder=None if random else setup.decoder(),
+            label=f"Contexts, {self.design}",
+        )
         parts: dict[str, list[np.ndarray]] = {site: [] for site in sites}
-        for number in progress(numbers, label=f"Contexts, {self.design}", unit="context"):
-            found = setup.capture(number, sites, other)
+        for activations in captures:
             for site in sites:
-                parts[site].append(found[site].flatten(2).float().cpu().numpy())
-        episodes = [setup.episodes[number] for number in numbers]
-        return {site: Samples.of(episodes, np.concatenate(parts[site])).centred() for site in sites}
+                parts[site].append(activations[site].flatten(2).float().cpu().numpy())
+        return {
+            site: Samples.of(runner.episodes, np.concatenate(parts[site])).centred()
+            for site in sites
+        }
 
     def _evaluate(
         self, samples: Samples, question: str, other: Samples | None = None
@@ -161,7 +192,8 @@ class _Study:
         matched = self.design == "matched"
         arguments: dict[str, Any] = samples.asked(question, matched)
         if other is not None:
-            arguments |= {f"test_{k}": value for k, value in other.asked(question, matched).items()}
+            for name, value in other.asked(question, matched).items():
+                arguments[f"test_{name}"] = value
         if self.unit == "queries":
             del arguments["contexts"]
         try:

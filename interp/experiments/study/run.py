@@ -32,9 +32,13 @@ _NOT_REACHED = "The study was stopped before this part ended."
 def study(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """Measure accuracy, probes, similarity, attention and knockout, with one model load.
 
-    `model` comes from `interp.load`, or is anything that `interp.load` takes. Each part is a run
-    of its own command, in the result's `parts`. A part that fails is listed in
-    `tables["summary"]` and in the warnings, and the others finish.
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run study`, with underscores for hyphens.
+
+    Returns:
+        A result whose `parts` are each a run of its own command. A part that fails is listed in
+        `tables["summary"]` and in the warnings, and the others finish.
     """
     settings = read_files(StudySettings.of(**options))
     return Result(run(model, settings).data)
@@ -48,25 +52,26 @@ def run(model: Any, settings: StudySettings) -> Outcome:
     pick_layers(settings.layers, prepared.n_layers)
     if settings.site is not None:
         site_layers([settings.site], settings.layers, prepared.n_layers)
-    found = _Study(prepared, settings, skills)
+    ongoing = _Study(prepared, settings, skills)
     for number, part in enumerate(settings.parts, 1):
         announce(f"Part {number} of {len(settings.parts)}: {part}")
-        found.add(part)
-        if settings.out is not None and found.parts:
+        ongoing.add(part)
+        if settings.out is not None and ongoing.parts:
             # Not even a killed process loses a finished part. Drawing can wait for the end.
-            write_run(found.run(), {}, settings.out, settings.overwrite)
+            write_run(ongoing.run(), {}, settings.out, settings.overwrite)
             settings = settings.model_copy(update={"overwrite": True})
-    if not found.parts:
-        raise InterpError(f"Every part failed. The first: {found.errors[settings.parts[0]]}")
-    return deliver(found.run(), settings)
+    if not ongoing.parts:
+        raise InterpError(f"Every part failed. The first: {ongoing.errors[settings.parts[0]]}")
+    return deliver(ongoing.run(), settings)
 
 
 class _Study:
     def __init__(self, model: HookedModel, settings: StudySettings, skills: dict[str, str]) -> None:
-        self._layout, _ = model._choose_layout(settings.layout)
-        self._model, self._settings, self._skills = model._loaded(), settings, skills
+        self._layout, _ = model.backend.choose_layout(settings.layout)
+        model.backend.load()
+        self._model, self._settings, self._skills = model, settings, skills
         self._recorded = (
-            settings.model_dump(mode="json") | {"model": model.name} | model._frame.options
+            settings.model_dump(mode="json") | {"model": model.name} | model.info.frame.options
         )
         self.parts: dict[str, RunData] = {}
         self.errors = dict.fromkeys(settings.parts, _NOT_REACHED)
@@ -92,21 +97,27 @@ class _Study:
             | {"answer": self._answers.get(part, ""), "error": error}
             for part, error in self.errors.items()
         )
-        said: dict[str, list[str]] = {}
-        for part, error in self.errors.items():
-            own = self.parts[part].warnings if part in self.parts else []
-            for message in [*own, *([error] if error else [])]:
-                said.setdefault(message, []).append(part)
         return RunData(
             command="study",
             settings=self._recorded,
-            model=self._model._facts(),
+            model=self._model.info.record(self._model.bridge),
             skills=self._skills,
             layout=self._layout,
             versions=library_versions(),
-            warnings=[f"{', '.join(parts)}: {message}" for message, parts in said.items()],
+            warnings=self._warnings(),
             episodes=[],
             tables={"summary": summary},
             arrays={},
             parts=dict(self.parts),
         )
+
+    def _warnings(self) -> list[str]:
+        """The parts' warnings and errors, each once, after the parts that gave it."""
+        parts_by_message: dict[str, list[str]] = {}
+        for part, error in self.errors.items():
+            messages = list(self.parts[part].warnings) if part in self.parts else []
+            if error:
+                messages.append(error)
+            for message in messages:
+                parts_by_message.setdefault(message, []).append(part)
+        return [f"{', '.join(parts)}: {message}" for message, parts in parts_by_message.items()]

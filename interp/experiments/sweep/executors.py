@@ -24,7 +24,7 @@ _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.
 def open_pool(settings: SweepSettings) -> Iterator[Pool]:
     if not settings.workers and not settings.scheduler:
         try:
-            yield lambda function, calls: ((n, function(*each)) for n, each in calls.items())
+            yield _in_this_process
         finally:
             worker.release()
         return
@@ -34,7 +34,10 @@ def open_pool(settings: SweepSettings) -> Iterator[Pool]:
         raise InterpError("Workers need Dask: install with the cluster extra.") from None
 
     def run(function: Callable[..., Any], calls: Calls) -> Iterator[tuple[int, Any]]:
-        futures = {client.submit(function, *each, pure=False): n for n, each in calls.items()}
+        futures = {
+            client.submit(function, *arguments, pure=False): number
+            for number, arguments in calls.items()
+        }
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
                 result = future.result()
@@ -49,6 +52,11 @@ def open_pool(settings: SweepSettings) -> Iterator[Pool]:
         except (OSError, ValueError) as error:
             raise InterpError(f"Cannot join the Dask scheduler at {address}: {error}") from None
         yield run
+
+
+def _in_this_process(function: Callable[..., Any], calls: Calls) -> Iterator[tuple[int, Any]]:
+    for number, arguments in calls.items():
+        yield number, function(*arguments)
 
 
 def worker_environments(count: int, device: str) -> list[dict[str, str]]:

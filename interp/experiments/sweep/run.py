@@ -1,10 +1,8 @@
 """`sweep`: the model's accuracy over a grid of prompts."""
 
-import math
 import os
 import uuid
 import warnings
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,10 +12,10 @@ from interp.errors import InterpError
 from interp.experiments.sweep import grid, worker
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.executors import Pool, open_pool
+from interp.experiments.sweep.plan import token_counts
 from interp.experiments.sweep.settings import SweepSettings
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
-from interp.model.text.tokens import tokenise
 from interp.outcome import Outcome
 from interp.progress import announce, progress
 from interp.result import Result
@@ -34,12 +32,20 @@ Models = dict[str, str | HookedModel]
 def sweep(model: Any = None, **options: Any) -> Result:
     """Score greedy answers over a grid. Each axis takes one value or a list.
 
-    `model` is one or a list of names, folders and results of `interp.load`. Finished cells are
-    kept on disk when `out` or `cells` is given, and are never computed twice. A cell that fails
-    is listed in `tables["cells"]` and in the warnings, and the others finish.
+    Finished cells are kept on disk when `out` or `cells` is given, and are never computed twice.
+
+    Args:
+        model: One or a list of names, folders and results of `interp.load`.
+        options: The flags of `interp-run sweep`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per cell, and `results` a row per query. A cell that
+        fails is listed in `tables["cells"]` and in the warnings, and the others finish.
     """
     if model is None or isinstance(model, str):
-        settings = SweepSettings.of(**options, **({} if model is None else {"model": model}))
+        if model is not None:
+            options["model"] = model
+        settings = SweepSettings.of(**options)
         return Result(run(settings.model, settings).data)
     models = _by_name(model)
     return Result(_sweep(models, SweepSettings.of(**options, model=list(models))).data)
@@ -51,75 +57,81 @@ def run(model: Any, settings: SweepSettings) -> Outcome:
 
 
 def _sweep(models: Models, settings: SweepSettings) -> Outcome:
-    if (settings.workers or settings.scheduler) and not all(
-        isinstance(m, str) for m in models.values()
-    ):
+    in_memory = any(isinstance(model, HookedModel) for model in models.values())
+    if in_memory and (settings.workers or settings.scheduler):
         raise InterpError("Workers load the model themselves: give its name or its folder.")
     settings = _with_framing(settings, models)
     cells = grid.cells(settings)
     if settings.dry_run:
-        return _plan(settings, models, cells)
+        summary = token_counts(settings, models, cells)
+        return _outcome("sweep-plan", settings, {}, [], [], {"summary": summary})
     episodes = [list(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
-    prints = [cell.fingerprint(own) for cell, own in zip(cells, episodes, strict=True)]
+    fingerprints = list(map(grid.Cell.fingerprint, cells, episodes))
     engine = settings.part(EngineSettings)
-    jobs = {name: worker.Job(each, engine, uuid.uuid4().hex) for name, each in models.items()}
+    jobs = {name: worker.Job(model, engine, uuid.uuid4().hex) for name, model in models.items()}
 
     with open_pool(settings) as pool:
         identities = {name: _identify(pool, job) for name, job in jobs.items()}
         table = pd.DataFrame(
             {"model": name, **cell.place, "key": grid.digest(identities[name], fingerprint)}
             for name in models
-            for cell, fingerprint in zip(cells, prints, strict=True)
+            for cell, fingerprint in zip(cells, fingerprints, strict=True)
         )
         _check_out(settings, set(table["key"]))
         store = _store(settings, models)
-        outcomes = [
-            outcome
-            for name, keys in table.groupby("model", sort=False)["key"]
-            for outcome in _compute(
+        scored: list[Rows | worker.Failure] = []
+        for name, keys in table.groupby("model", sort=False)["key"]:
+            scored += _compute(
                 pool, store, name, jobs[name], identities[name], list(keys), episodes
             )
-        ]
 
-    table["error"] = [each.message if isinstance(each, worker.Failure) else "" for each in outcomes]
-    notes = [f"{name}: {each['fallback']}" for name, each in identities.items() if each["fallback"]]
-    if len(failed := table[table["error"] != ""]) == len(table):
-        raise InterpError(f"Every cell failed. The first: {failed['error'].iloc[0]}")
-    if len(failed):
-        notes.append(
-            f"{len(failed)} of {len(table)} cells failed. The first: {failed['error'].iloc[0]}"
-        )
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    tables = _tables(table, outcomes, len(episodes[0]), len(cells))
-    flat = [episode for own in episodes for episode in own]
-    result = _result("sweep", settings, identities, notes, flat, tables)
+    table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
+    notes = _warn(table, identities)
+    tables = _tables(table, scored, len(episodes[0]), len(cells))
+    all_episodes = [episode for of_cell in episodes for episode in of_cell]
+    outcome = _outcome("sweep", settings, identities, notes, all_episodes, tables)
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
-        overwrite = _check_out(settings, finished)
-        result.save(settings.out, overwrite, settings.figures)
-    return result
+        outcome.save(settings.out, _check_out(settings, finished), settings.figures)
+    return outcome
 
 
-def _by_name(model: Any) -> Models:
-    given = [
-        os.fspath(each) if isinstance(each, str | os.PathLike) else prepare(each, LoadSettings.of())
-        for each in (model if isinstance(model, list | tuple) else [model])
-    ]
-    names = [each if isinstance(each, str) else each.name for each in given]
+def _warn(cells: pd.DataFrame, identities: dict[str, worker.Identity]) -> list[str]:
+    """Of slow layouts and failed cells. Returns the warnings, for the report."""
+    notes = []
+    for name, identity in identities.items():
+        if identity["fallback"]:
+            notes.append(f"{name}: {identity['fallback']}")
+    errors = cells.loc[cells["error"] != "", "error"].tolist()
+    if len(errors) == len(cells):
+        raise InterpError(f"Every cell failed. The first: {errors[0]}")
+    if errors:
+        notes.append(f"{len(errors)} of {len(cells)} cells failed. The first: {errors[0]}")
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    return notes
+
+
+def _by_name(given: Any) -> Models:
+    models: list[str | HookedModel] = []
+    for model in given if isinstance(given, list | tuple) else [given]:
+        on_disk = isinstance(model, str | os.PathLike)
+        models.append(os.fspath(model) if on_disk else prepare(model, LoadSettings.of()))
+    names = [model if isinstance(model, str) else model.name for model in models]
     # Two loaded models can have one name, such as a model and an edited copy.
     names = [f"{name} #{n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
-    return dict(zip(names, given, strict=True))
+    return dict(zip(names, models, strict=True))
 
 
 def _with_framing(settings: SweepSettings, models: Models) -> SweepSettings:
-    frames = [None if isinstance(each, str) else each._frame.options for each in models.values()]
-    if frames[0] and all(each == frames[0] for each in frames):
-        # For the record: loaded models keep their own framing, so it does not count as given.
-        chosen = settings.model_fields_set
-        kept = {name: value for name, value in frames[0].items() if name not in chosen}
-        settings = SweepSettings.model_construct(chosen, **dict(settings) | kept)
-    return settings
+    """The settings with the framing that the loaded models share, for the record."""
+    frames = [model.info.frame.options for model in models.values() if not isinstance(model, str)]
+    if len(frames) < len(models) or any(frame != frames[0] for frame in frames):
+        return settings
+    # Loaded models keep their own framing, so it does not count as given.
+    given = settings.model_fields_set
+    kept = {name: value for name, value in frames[0].items() if name not in given}
+    return SweepSettings.model_construct(given, **dict(settings) | kept)
 
 
 def _identify(pool: Pool, job: worker.Job) -> worker.Identity:
@@ -142,11 +154,14 @@ def _check_out(settings: SweepSettings, keys: set[str]) -> bool:
 
 
 def _store(settings: SweepSettings, models: Models) -> Store:
-    out = settings.out and settings.out.resolve()
-    folder: Path | None = settings.cells or (out and out.with_name("sweep-cells"))
+    out = settings.out.resolve() if settings.out else None
+    folder = settings.cells
+    if folder is None and out:
+        folder = out.with_name("sweep-cells")
     if folder and out and folder.resolve().is_relative_to(out):
         raise InterpError("The cells are kept outside the run folder: choose another out or cells.")
-    if folder and any(isinstance(m, HookedModel) and m._has_users_hooks for m in models.values()):
+    loaded = [model for model in models.values() if isinstance(model, HookedModel)]
+    if folder and any(model.backend.has_users_hooks for model in loaded):
         raise InterpError(
             "Stored cells cannot tell one set of hooks from another. For a model with your own "
             "hooks, leave out `out` and `cells`, and save the result afterwards."
@@ -176,51 +191,29 @@ def _compute(
 
 
 def _tables(
-    cells: pd.DataFrame, outcomes: list[Rows | worker.Failure], contexts: int, per_model: int
+    cells: pd.DataFrame, scored: list[Rows | worker.Failure], contexts: int, cells_per_model: int
 ) -> dict[str, pd.DataFrame]:
     places = cells.drop(columns=["key", "error"]).to_dict("records")
-    results = pd.DataFrame(
+    records = []
+    for number, (place, rows) in enumerate(zip(places, scored, strict=True)):
+        if isinstance(rows, worker.Failure):
+            continue
         # `context` counts within the cell, and `context_id` within the run's episodes.
-        {**place, "context": row["context_id"], **row}
-        | {"context_id": number % per_model * contexts + row["context_id"]}
-        for number, (place, rows) in enumerate(zip(places, outcomes, strict=True))
-        if not isinstance(rows, worker.Failure)
-        for row in rows
-    ).drop(columns="kind")
-    found = Sweep(results, cells)
+        first_id = number % cells_per_model * contexts
+        for row in rows:
+            context = row["context_id"]
+            records.append({**place, "context": context, **row, "context_id": first_id + context})
+    results = pd.DataFrame(records).drop(columns="kind")
+    analysis = Sweep(results, cells)
     return {
-        "summary": found.means(found.axes, aligned=False),
-        "differences": found.differences(),
+        "summary": analysis.means(analysis.axes, aligned=False),
+        "differences": analysis.differences(),
         "results": results,
         "cells": cells,
     }
 
 
-def _plan(settings: SweepSettings, models: Models, cells: list[grid.Cell]) -> Outcome:
-    """Count tokens on each cell's first context, with no weights loaded."""
-    firsts = [next(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
-    contexts = math.ceil(settings.queries / settings.queries_per_context)
-    queries, rows = settings.queries, []
-    for name, each in models.items():
-        model = prepare(each, settings.part(LoadSettings))
-        tokens = [tokenise(model.tokenizer, episode, model._frame) for episode in firsts]
-        shared = sum(len(own.prefix) for own in tokens)
-        asked = sum(sum(map(len, own.suffixes)) / len(own.suffixes) for own in tokens)
-        rows.append(
-            {
-                "model": name,
-                "cells": len(cells),
-                "prompts": len(cells) * settings.queries,
-                "contexts": len(firsts) * contexts,
-                "prompt tokens": round((shared + asked) * queries),
-                "tokens to run": round(shared * contexts + asked * queries),
-                "longest prompt": max(own.longest for own in tokens),
-            }
-        )
-    return _result("sweep-plan", settings, {}, [], [], {"summary": pd.DataFrame(rows)})
-
-
-def _result(
+def _outcome(
     command: str,
     settings: SweepSettings,
     identities: dict[str, worker.Identity],
@@ -229,11 +222,11 @@ def _result(
     tables: dict[str, pd.DataFrame],
 ) -> Outcome:
     def listed(fact: str) -> str:
-        return ", ".join(each.get(fact) or "none" for each in identities.values())
+        return ", ".join(identity.get(fact) or "none" for identity in identities.values())
 
     facts = {"revision": listed("weights"), "dtype": listed("dtype"), "device": listed("device")}
     for fact in ("added_first", "chat_template"):
-        if any(each.get(fact) for each in identities.values()):
+        if any(identity.get(fact) for identity in identities.values()):
             facts[fact] = listed(fact)
     return Outcome(
         RunData(

@@ -15,8 +15,10 @@ from interp.dataset.episode import Episode
 from interp.errors import InterpError
 from interp.model.engine.memory import explained
 from interp.model.hooked import HookedModel
-from interp.model.loading import pick_device, pick_dtype, prepare
+from interp.model.loading import prepare
+from interp.model.sources.devices import pick_device, pick_dtype
 from interp.model.sources.identity import files_digest, weights_digest
+from interp.model.text.completions import rows_by_context
 from interp.runs.store import Rows
 from interp.settings.model import EngineSettings
 
@@ -52,12 +54,14 @@ def identify(job: Job) -> Identity:
 def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Rows | Failure:
     with _lock:
         try:
-            model, own = _open(job)
-            if own != identity:
-                differing = ", ".join(name for name in own if own[name] != identity[name])
+            model, its_identity = _open(job)
+            if its_identity != identity:
+                differing = ", ".join(
+                    name for name in identity if its_identity[name] != identity[name]
+                )
                 return Failure(f"This worker's model differs from the first's in {differing}.")
             with explained():
-                return model._score(episodes, identity["layout"])
+                return _score(model, episodes, identity["layout"])
         except InterpError as error:
             return Failure(str(error))
 
@@ -68,27 +72,38 @@ def release() -> None:
     torch.cuda.empty_cache()
 
 
+def _score(model: HookedModel, episodes: Sequence[Episode], layout: str) -> Rows:
+    runner = model.runner(episodes, layout)
+    runner.check_answers(every_candidate=True)
+    return rows_by_context(runner.decode(every_candidate=True))
+
+
 def _open(job: Job) -> tuple[HookedModel, Identity]:
     if job not in _held:
         if _held:
             release()
         model = prepare(job.model, job.engine)
-        dtype: Any
-        if isinstance(job.model, HookedModel):
-            weights, device, dtype = weights_digest(model), model.device, model.dtype
-        else:
-            weights = files_digest(model._origin)
-            device = pick_device(job.engine.device)
-            if (dtype := pick_dtype(job.engine.dtype, device)) == "auto":
-                dtype = model._config.dtype or dtype
-        layout, fallback = model._choose_layout(job.engine.layout)
-        identity = {
-            "weights": weights,
-            "device": device.type,
-            "dtype": str(dtype).removeprefix("torch."),
-            **model._framing(),
-            "layout": layout,
-            "fallback": fallback,
-        }
-        _held[job] = model, identity
+        _held[job] = model, _identity(job, model)
     return _held[job]
+
+
+def _identity(job: Job, model: HookedModel) -> Identity:
+    dtype: Any
+    if isinstance(job.model, HookedModel):
+        weights = weights_digest(model.info.config, model.tokenizer, model.bridge.original_model)
+        device, dtype = model.device, model.dtype
+    else:
+        weights = files_digest(model.info.origin)
+        device = pick_device(job.engine.device)
+        dtype = pick_dtype(job.engine.dtype, device)
+        if dtype == "auto":
+            dtype = model.info.config.dtype or dtype
+    layout, fallback = model.backend.choose_layout(job.engine.layout)
+    return {
+        "weights": weights,
+        "device": device.type,
+        "dtype": str(dtype).removeprefix("torch."),
+        **model.info.framing(),
+        "layout": layout,
+        "fallback": fallback,
+    }

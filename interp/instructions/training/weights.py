@@ -8,13 +8,12 @@ from typing import Any
 import torch
 from accelerate import PartialState
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM
 
 from interp.errors import InterpError
 from interp.instructions.settings import TrainSettings
 from interp.model.loading import prepare
 from interp.model.sources.adapters import with_adapter
-from interp.model.sources.hub import reading
+from interp.model.sources.checkpoints import read_weights
 from interp.model.sources.identity import files_digest
 from interp.model.sources.origins import Origin
 from interp.settings.model import LoadSettings
@@ -26,7 +25,7 @@ class Base:
     def __init__(self, settings: TrainSettings) -> None:
         _check_launcher(settings.dtype)
         described = prepare(settings.model, LoadSettings.of(device="cpu"))
-        if (origin := described._origin).base:
+        if (origin := described.info.origin).base:
             raise InterpError(f"{origin.name} is an adapter. Train from a whole model.")
         self.tokenizer, self.revision = described.tokenizer, described.revision
         if self.tokenizer.eos_token_id is None:
@@ -36,7 +35,7 @@ class Base:
         self.identity = (
             f"{self.name}@{origin.revision}" if origin.revision else files_digest(origin)
         )
-        config = described._config.get_text_config()
+        config = described.info.config.get_text_config()
         self.context = getattr(config, "max_position_embeddings", None) or settings.max_tokens
         state = PartialState(cpu=settings.device == "cpu" or not torch.accelerator.is_available())
         self.device, self.processes = state.device, state.num_processes
@@ -77,17 +76,10 @@ class Base:
         )
 
     def _load(self, name: str, dtype: str) -> Any:
-        with reading(name):
-            model, report = AutoModelForCausalLM.from_pretrained(
-                name,
-                revision=self.revision if name == self.name else None,
-                dtype=getattr(torch, dtype),
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        if missing := sorted(report["missing_keys"]):
-            raise InterpError(f"The checkpoint of {name!r} lacks weights, such as {missing[0]}.")
-        return model
+        revision = self.revision if name == self.name else None
+        return read_weights(
+            name, revision=revision, dtype=getattr(torch, dtype), trust_remote_code=False
+        )
 
 
 def _check_launcher(dtype: str) -> None:

@@ -72,8 +72,15 @@ def _why_not_tree(config: Any) -> str | None:
         return f"it is untested on {config.model_type} models"
     if getattr(config, "use_bidirectional_attention", False):
         return "this model's attention looks ahead"
-    rope = getattr(config, "rope_parameters", None) or {}
-    for parameters in [each for each in rope.values() if isinstance(each, dict)] or [rope]:
-        if (kind := parameters.get("rope_type", "default")) not in _FIXED_ROPE:
+    for rope in _ropes(config):
+        kind = rope.get("rope_type", "default")
+        if kind not in _FIXED_ROPE:
             return f"{kind} RoPE changes with the length of the prompt"
     return None
+
+
+def _ropes(config: Any) -> list[dict[str, Any]]:
+    """A config has one set of RoPE parameters, or one for each type of layer."""
+    parameters = getattr(config, "rope_parameters", None) or {}
+    by_layer_type = [value for value in parameters.values() if isinstance(value, dict)]
+    return by_layer_type or [parameters]

@@ -9,232 +9,203 @@ from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from torch import Tensor
-from transformers import DynamicCache
 
-from interp.errors import InterpError
+from interp.model.engine.bridge import Bridge, as_row
+from interp.model.engine.caches import fork
 from interp.model.engine.edits import Edit
 from interp.model.engine.layouts import plain_pass, run_plain
+from interp.model.engine.logits import greedy, log_probs
 from interp.model.engine.memory import explained
-from interp.model.engine.packing import Pack, Step, follow, trees, whole
-from interp.model.engine.passes import Passes, Reader, as_row, columns, fork
-from interp.model.text.candidates import Reply
+from interp.model.engine.packing import Pack, follow, trees, whole
+from interp.model.engine.passes import Passes, Reader
+from interp.model.engine.waiting import Waiting
+from interp.model.text.completions import Completion
+from interp.model.text.tokenised import TokenisedEpisode
 from interp.model.text.tokens import Tokens
 from interp.progress import progress
-
-# Waiting queries each attend over all waiting keys, masked or not. Past either number, the wasted
-# attention costs more than stepping them together saves.
-_MOST_KEYS, _MOST_PAIRS = 4096, 150_000
-# So that a chunk which was halved for want of memory also holds fewer keys.
-_KEYS_PER_ROW = 16
 
 
 class PlainDecoder:
     """Each prompt in full and alone."""
 
-    def __init__(self, bridge: Any, edit: Edit | None = None) -> None:
-        self._bridge, self._edit = bridge, edit
+    def __init__(self, bridge: Bridge, every_candidate: bool, edit: Edit | None) -> None:
+        self._bridge, self._every_candidate, self._edit = bridge, every_candidate, edit
+        self._completions: list[Completion] = []
 
-    def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
-        bridge, edit = self._bridge, self._edit
+    @torch.no_grad()
+    def add(self, tokenised: TokenisedEpisode, reader: Reader | None = None) -> list[Completion]:
+        tokens, completions = tokenised.tokens, tokenised.completions(self._every_candidate)
         if reader:
-            run_plain(bridge, tokens, len(bridge.blocks), reader, edit)
-        for number, reply in enumerate(progress(replies, label="Answers", unit="query")):
-            prompt = np.concatenate([tokens.prefix, tokens.suffixes[number]])
-            for name, draft in reply.drafts.items():
-                logits = plain_pass(bridge, whole(tokens, number, draft.ids[:-1]), None, edit)
-                logits = logits[0, len(prompt) - 1 :].float()
-                scores = log_probs(logits, list(range(len(logits))), draft.ids)
-                reply.log_probs[name] = sum(scores[draft.answer_start :])
-            # Under an edit nothing is cached: a model's own cache drops keys outside its window.
-            while edit and not reply.done:
-                logits = plain_pass(bridge, whole(tokens, number, reply.ids), None, edit)
-                reply.ids += greedy(logits[0, -1:].float())
-            ids, cache = prompt, None
-            while not reply.done:
-                with explained():
-                    logits, cache = bridge(
-                        as_row(ids, bridge),
-                        "logits_and_cache",
-                        past_key_values=cache,
-                        use_cache=True,
-                    )
-                reply.ids += greedy(logits[0, -1:].float())
-                ids = np.array([*prompt, *reply.ids] if cache is None else reply.ids[-1:])
+            run_plain(self._bridge, tokens, reader, self._edit)
+        for completion in progress(completions, label="Answers", unit="query"):
+            self._score_drafts(tokens, completion)
+            if self._edit:
+                self._decode_uncached(tokens, completion)
+            else:
+                self._decode(tokens, completion)
+        self._completions += completions
+        return completions
 
-    def finish(self) -> None:
-        """Nothing waits."""
+    def finish(self) -> list[Completion]:
+        return self._completions
+
+    def _score_drafts(self, tokens: Tokens, completion: Completion) -> None:
+        for name, draft in completion.drafts.items():
+            pack = whole(tokens, completion.query_id, draft.ids[:-1])
+            logits = plain_pass(self._bridge, pack, None, self._edit)[0, -len(draft.ids) :]
+            (scores,) = log_probs(logits.float(), [range(len(draft.ids))], [draft.ids])
+            completion.log_probs[name] = sum(scores[draft.answer_start :])
+
+    def _decode_uncached(self, tokens: Tokens, completion: Completion) -> None:
+        """For edits, which need every key: a model's own cache drops those outside its window."""
+        while not completion.done:
+            pack = whole(tokens, completion.query_id, completion.ids)
+            logits = plain_pass(self._bridge, pack, None, self._edit)
+            completion.ids += greedy(logits[0, -1:].float())
+
+    def _decode(self, tokens: Tokens, completion: Completion) -> None:
+        cache = None
+        while not completion.done:
+            ids = whole(tokens, completion.query_id, completion.ids).ids
+            unread = ids if cache is None else ids[-1:]
+            with explained():
+                logits, cache = self._bridge(
+                    as_row(unread, self._bridge),
+                    "logits_and_cache",
+                    past_key_values=cache,
+                    use_cache=True,
+                )
+            completion.ids += greedy(logits[0, -1:].float())
 
 
 class TreeDecoder:
-    """A reply is complete only after `finish`.
+    """A completion is whole only after `finish`.
 
     Given a `context` that has been run, or passes with an edit, it takes only that episode.
     """
 
-    def __init__(self, passes: Passes, context: Any = None) -> None:
-        self._context = context
-        self._passes, self._waiting, self._contexts = passes, _Waiting(), 0
-        self._open: list[tuple[Tokens, Sequence[Reply]]] = []
+    def __init__(self, passes: Passes, every_candidate: bool, context: Any) -> None:
+        self._passes, self._every_candidate, self._context = passes, every_candidate, context
+        self._waiting = Waiting()
+        self._completions: list[Completion] = []
+        self._unfinished: list[tuple[Tokens, list[Completion]]] = []
 
-    def add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
+    @torch.no_grad()
+    def add(self, tokenised: TokenisedEpisode, reader: Reader | None = None) -> list[Completion]:
+        tokens, completions = tokenised.tokens, tokenised.completions(self._every_candidate)
+
         def undo() -> None:
             self._start_over()
-            for reply in replies:
-                reply.reset()
+            for completion in completions:
+                completion.reset()
             if reader:
                 reader.reset()
 
-        self._passes.fit(lambda: self._add(tokens, replies, reader), undo)
-        self._open.append((tokens, replies))
-        self._open = [each for each in self._open if not all(reply.done for reply in each[1])]
+        self._passes.fit(lambda: self._run_episode(tokens, completions, reader), undo)
+        self._completions += completions
+        self._unfinished = [
+            (its_tokens, its_completions)
+            for its_tokens, its_completions in [*self._unfinished, (tokens, completions)]
+            if not all(completion.done for completion in its_completions)
+        ]
+        return completions
 
-    def finish(self) -> None:
-        self._passes.fit(self._step, self._start_over)
-        self._open = []
+    @torch.no_grad()
+    def finish(self) -> list[Completion]:
+        self._passes.fit(self._step_waiting, undo=self._start_over)
+        self._unfinished = []
+        return self._completions
 
     def _start_over(self) -> None:
         """After running out of memory: the waiting queries' keys are lost, or half grown."""
-        self._waiting = _Waiting()
-        for tokens, replies in self._open:
-            for reply in replies:
-                reply.reset()
-            self._add(tokens, replies, None)
+        self._waiting = Waiting()
+        for tokens, completions in self._unfinished:
+            for completion in completions:
+                completion.reset()
+            self._run_episode(tokens, completions, None)
 
-    def _add(self, tokens: Tokens, replies: Sequence[Reply], reader: Reader | None) -> None:
-        self._contexts += 1
-        chunk, cached = self._passes.chunk, len(tokens.prefix)
-        drafts = [[d.ids[:-1] for d in reply.drafts.values()] for reply in replies]
-        rows = sum(map(len, tokens.suffixes)) + sum(len(d) for own in drafts for d in own)
-        if self._context is None and rows < chunk // 2:
-            # So few queries share a pass with the context's end.
-            cached = max(0, round(cached / chunk) - 1) * chunk
-        stems = [np.concatenate([tokens.prefix[cached:], suffix]) for suffix in tokens.suffixes]
-        with progress(label="Answers", unit="query", total=len(replies)) as bar:
-            if (context := self._context) is None:
-                context = self._passes.context(tokens.prefix[:cached], reader)
-            size = chunk + len(tokens.prefix) - cached
-            for pack in trees(stems, cached, size, drafts):
-                self._run(pack, fork(context), len(tokens.prefix), replies, reader)
-                bar.update(len(pack.rows))
-
-    def _step(self) -> None:
-        waiting, self._waiting = self._waiting, _Waiting()
+    def _step_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, Waiting()
         waiting.step_to_the_end(self._passes)
 
-    def _run(
-        self, pack: Pack, cache: Any, shared: int, replies: Sequence[Reply], reader: Reader | None
+    def _run_episode(
+        self, tokens: Tokens, completions: Sequence[Completion], reader: Reader | None
     ) -> None:
-        child = pack.children()
+        # A draft's last token is only predicted, so it needs no row.
+        drafts = [
+            [draft.ids[:-1] for draft in completion.drafts.values()] for completion in completions
+        ]
+        shared, cached = len(tokens.prefix), self._tokens_to_cache(tokens, drafts)
+        stems = [np.concatenate([tokens.prefix[cached:], suffix]) for suffix in tokens.suffixes]
+        with progress(label="Answers", unit="query", total=len(completions)) as bar:
+            context = self._context
+            if context is None:
+                context = self._passes.context(tokens.prefix[:cached], reader)
+            for pack in trees(stems, cached, self._passes.chunk + shared - cached, drafts):
+                self._run_pack(pack, fork(context), shared, completions, reader)
+                bar.update(len(pack.rows))
+
+    def _tokens_to_cache(self, tokens: Tokens, drafts: list[list[list[int]]]) -> int:
+        """The whole context, unless the queries are so few that they share a pass with its end."""
+        chunk, shared = self._passes.chunk, len(tokens.prefix)
+        rows = sum(map(len, tokens.suffixes))
+        rows += sum(len(draft) for of_query in drafts for draft in of_query)
+        if self._context is not None or rows >= chunk // 2:
+            return shared
+        return max(0, round(shared / chunk) - 1) * chunk
+
+    def _run_pack(
+        self,
+        pack: Pack,
+        cache: Any,
+        shared: int,
+        completions: Sequence[Completion],
+        reader: Reader | None,
+    ) -> None:
+        children = pack.children()
         # For each draft, the rows that predict its tokens.
         paths = {
-            (query, name): follow(child, rows[-1], draft.ids[:-1])
+            (query, name): follow(children, rows[-1], draft.ids[:-1])
             for query, rows in pack.rows.items()
-            for name, draft in replies[query].drafts.items()
+            for name, draft in completions[query].drafts.items()
         }
-        read = sorted({rows[-1] for rows in pack.rows.values()}.union(*paths.values()))
-        place = {row: index for index, row in enumerate(read)}
-        logits = self._passes.logits(pack, cache, read, reader)
-        best = greedy(logits)
-        wanted = [token for query, name in paths for token in replies[query].drafts[name].ids]
-        scores = iter(log_probs(logits, [place[r] for p in paths.values() for r in p], wanted))
-        for (query, name), path in paths.items():
-            own = [next(scores) for _ in path]
-            replies[query].log_probs[name] = sum(own[replies[query].drafts[name].answer_start :])
+        last_rows = {rows[-1] for rows in pack.rows.values()}
+        unembedded = sorted(last_rows.union(*paths.values()))
+        logits = self._passes.logits(pack, cache, unembedded, reader)
+        best = dict(zip(unembedded, greedy(logits), strict=True))
 
-        unfinished = []
+        place = {row: index for index, row in enumerate(unembedded)}
+        places = [[place[row] for row in path] for path in paths.values()]
+        drafts = [completions[query].drafts[name] for query, name in paths]
+        scores = log_probs(logits, places, [draft.ids for draft in drafts])
+        for (query, name), draft, of_draft in zip(paths, drafts, scores, strict=True):
+            completions[query].log_probs[name] = sum(of_draft[draft.answer_start :])
+
         for query, rows in pack.rows.items():
-            reply, path = replies[query], list(rows)
-            reply.ids.append(best[place[path[-1]]])
-            while not reply.done and (row := child.get((path[-1], reply.ids[-1]))) in place:
-                path.append(row)
-                reply.ids.append(best[place[row]])
-            if not reply.done:
-                keys = [pack.cached + row for row in path][shared - pack.cached :]
-                unfinished.append((query, reply, keys))
-        self._waiting.add(cache, self._contexts, shared, unfinished)
+            completion = completions[query]
+            path = _follow_greedy(completion, rows, best, children)
+            if not completion.done:
+                keys = [pack.cached + row for row in path]
+                self._waiting.add(completion, shared, keys[shared - pack.cached :])
+        self._waiting.take_keys(cache)
         if self._waiting.full(self._passes.chunk):
-            self._step()
+            self._step_waiting()
 
 
-class _Waiting:
-    """Queries that left their drafts, with the keys and values that they need to go on."""
-
-    def __init__(self) -> None:
-        self._replies: list[Reply] = []
-        self._queries: list[int] = []
-        self._contexts: list[int] = []
-        self._next_positions: list[int] = []
-        # A key belongs to a reply, by its index, or to a context, by its negated number.
-        self._owners: list[int] = []
-        self._positions: list[int] = []
-        self._pieces: list[list[tuple[Tensor, Tensor]]] = []
-
-    def full(self, chunk: int) -> bool:
-        keys = len(self._owners)
-        return (
-            keys > min(_MOST_KEYS, _KEYS_PER_ROW * chunk) or keys * len(self._replies) > _MOST_PAIRS
-        )
-
-    def add(
-        self, cache: Any, context: int, shared: int, unfinished: list[tuple[int, Reply, list[int]]]
-    ) -> None:
-        """Keep the context's `shared` first columns of `cache` once, and each reply's own."""
-        if not unfinished:
-            return
-        kept: list[int] = []
-
-        def keep(owner: int, own: Sequence[int], first_position: int) -> None:
-            kept.extend(own)
-            self._owners += [owner] * len(own)
-            self._positions += range(first_position, first_position + len(own))
-
-        if -context not in self._contexts:
-            keep(-context, range(shared), 0)
-        for query, reply, own in unfinished:
-            keep(len(self._replies), own, shared)
-            self._replies.append(reply)
-            self._queries.append(query)
-            self._contexts.append(-context)
-            self._next_positions.append(shared + len(own))
-        self._pieces.append([(each.keys, each.values) for each in columns(cache, kept).layers])
-
-    def step_to_the_end(self, passes: Passes) -> None:
-        cache = DynamicCache()
-        for layer, pieces in enumerate(zip(*self._pieces, strict=True)):
-            cache.update(*(torch.cat(each, dim=2) for each in zip(*pieces, strict=True)), layer)
-        self._pieces.clear()
-        while live := [index for index, reply in enumerate(self._replies) if not reply.done]:
-            positions = [self._next_positions[index] for index in live]
-            self._owners += live
-            self._positions += positions
-            owners = np.array(self._owners)
-            mine = np.array([[index, self._contexts[index]] for index in live])
-            step = Step(
-                ids=np.array([self._replies[index].ids[-1] for index in live]),
-                positions=np.array(positions),
-                owners=np.array(self._queries)[live],
-                key_positions=np.array(self._positions),
-                own_keys=(owners == mine[:, :1]) | (owners == mine[:, 1:]),
-            )
-            tokens = greedy(passes.logits(step, cache, range(len(live))))
-            for index, token in zip(live, tokens, strict=True):
-                self._replies[index].ids.append(token)
-                self._next_positions[index] += 1
+Decoder = PlainDecoder | TreeDecoder
 
 
-def greedy(logits: Float[Tensor, "row vocabulary"]) -> list[int]:
-    top, best = logits.max(dim=-1)
-    if not top.isfinite().all():
-        raise InterpError(
-            "The model gave NaN or infinite logits. In half precision, try dtype float32 or "
-            "bfloat16; otherwise check the weights."
-        )
-    return best.tolist()
-
-
-def log_probs(
-    logits: Float[Tensor, "row vocabulary"], rows: list[int], tokens: list[int]
-) -> list[float]:
-    return (logits[rows, tokens] - logits.logsumexp(dim=-1)[rows]).tolist() if rows else []
+def _follow_greedy(
+    completion: Completion,
+    prompt_rows: list[int],
+    best: dict[int, int],
+    children: dict[tuple[int, int], int],
+) -> list[int]:
+    """Extend the completion for as long as it stays on a draft. Returns the rows that it read."""
+    path = list(prompt_rows)
+    while True:
+        completion.ids.append(best[path[-1]])
+        row = children.get((path[-1], completion.ids[-1]))
+        if completion.done or row is None or row not in best:
+            return path
+        path.append(row)

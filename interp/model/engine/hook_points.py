@@ -8,6 +8,7 @@ from jaxtyping import Shaped
 from torch import Tensor
 
 from interp.errors import InterpError, unknown
+from interp.model.engine.bridge import Bridge
 from interp.settings.sites import hook_name, outside_blocks, site_name
 
 # Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
@@ -20,10 +21,11 @@ _HOOKS = {
 }
 
 
-def hook_point(bridge: Any, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
+def hook_point(bridge: Bridge, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
     """The first of the hooks `names` that this layer has."""
     for name in names:
-        if (point := bridge.get_hook_point(f"blocks.{layer}.{name}")) is not None:
+        point = bridge.get_hook_point(f"blocks.{layer}.{name}")
+        if point is not None:
             return point
     raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
 
@@ -31,7 +33,7 @@ def hook_point(bridge: Any, layer: int, names: Sequence[str], what: str) -> torc
 class Site:
     """One site in one layer."""
 
-    def __init__(self, bridge: Any, name: str, layer: int) -> None:
+    def __init__(self, bridge: Bridge, name: str, layer: int) -> None:
         self.name, self.is_hook = site_name(name), name not in _HOOKS
         self._heads = bridge.cfg.n_heads if name == "z" else None
         self.point = (
@@ -43,11 +45,15 @@ class Site:
         self._conversion = getattr(self.point, "hook_conversion", None) if self.is_hook else None
 
     def rows(self, value: Any, count: int) -> Shaped[Tensor, "row ..."]:
+        """The hook's value in a pass of `count` tokens, with the tokens first."""
+        # Some models flatten the batch axis before the MLP, and `z` may come split by head.
+        if self._heads:
+            return value.reshape(count, self._heads, -1)
         if not self.is_hook:
-            # Some models flatten the batch axis before the MLP, and `z` may come split by head.
-            return value.reshape(count, *([self._heads] if self._heads else []), -1)
+            return value.reshape(count, -1)
         seen = self._conversion.convert(value) if self._conversion else value
-        if not (axis := self._token_axis(seen, count)):
+        axis = self._token_axis(seen, count)
+        if axis == 0:
             return seen
         rows = seen.movedim(axis, 1)[0]
         return rows if rows.ndim > 1 else rows[:, None]
@@ -58,18 +64,23 @@ class Site:
             return rows.reshape(value.shape)
         seen = self._conversion.convert(value) if self._conversion else value
         axis = self._token_axis(seen, len(rows))
-        back = rows.reshape(seen.movedim(axis, 1).shape).movedim(1, axis) if axis else rows
-        return self._conversion.revert(back).reshape(value.shape) if self._conversion else back
+        if axis != 0:
+            rows = rows.reshape(seen.movedim(axis, 1).shape).movedim(1, axis)
+        return self._conversion.revert(rows).reshape(value.shape) if self._conversion else rows
 
     def _token_axis(self, value: Any, count: int) -> int:
         shape = tuple(value.shape) if torch.is_tensor(value) else ()
         if len(shape) == 2 and shape[0] == count:
             return 0
-        # Heads and tokens come in either order, unless a conversion has put the tokens first.
-        # Outside the blocks there are no heads, and four axes are a mask's.
-        places = (1,) if len(shape) < 4 else () if outside_blocks(self.name) else (1, 2)
-        axes = [axis for axis in places if shape[axis : axis + 1] == (count,)]
-        if not axes or shape[0] != 1 or (len(axes) > 1 and not self._conversion):
+        if len(shape) < 4:
+            possible = [1]
+        elif outside_blocks(self.name):
+            possible = []  # There are no heads there, so four axes are a mask's.
+        else:
+            possible = [1, 2]  # Heads and tokens come in either order.
+        axes = [axis for axis in possible if axis < len(shape) and shape[axis] == count]
+        ambiguous = len(axes) > 1 and not self._conversion  # A conversion puts the tokens first.
+        if not axes or shape[0] != 1 or ambiguous:
             raise InterpError(
                 f"Cannot find one value per token in {self.name}: for {count} tokens, its shape is "
                 f"{list(shape)}."
@@ -77,12 +88,13 @@ class Site:
         return axes[0]
 
 
-def _named(bridge: Any, site: str, layer: int) -> torch.nn.Module:
+def _named(bridge: Bridge, site: str, layer: int) -> torch.nn.Module:
     name = hook_name(site, layer)
     if name.endswith(("hook_pattern", "hook_attn_scores")):
         raise InterpError(f"{site} has a value per pair of tokens. The attention command reads it.")
-    if (point := bridge.hook_dict.get(name) or bridge.get_hook_point(name)) is None:
+    point = bridge.hook_dict.get(name) or bridge.get_hook_point(name)
+    if point is None:
         prefix = name.removesuffix(site)
-        known = [each.removeprefix(prefix) for each in bridge.hook_dict if each.startswith(prefix)]
+        known = [hook.removeprefix(prefix) for hook in bridge.hook_dict if hook.startswith(prefix)]
         raise unknown(f"hook in layer {layer}:", site, known)
     return point

@@ -11,6 +11,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from interp.model.engine.bridge import Bridge
+
 Forwards = Mapping[nn.Module, Callable[..., Any]]
 
 _BLOCK = 64
@@ -34,7 +36,7 @@ def linear(
     return nn.functional.linear(x, weight, bias)
 
 
-def fast_linears(bridge: Any) -> Forwards:
+def fast_linears(bridge: Bridge) -> Forwards:
     return {
         module: partial(linear, weight=module.weight, bias=module.bias)
         for module in bridge.original_model.modules()
@@ -45,7 +47,11 @@ def fast_linears(bridge: Any) -> Forwards:
 @contextmanager
 def swapped(forwards: Forwards, over: bool = False) -> Iterator[None]:
     """Give modules other `forward` methods; only with `over`, those that were given one already."""
-    before = {m: vars(m).get("forward") for m in forwards if over or "forward" not in vars(m)}
+    before = {
+        module: vars(module).get("forward")
+        for module in forwards
+        if over or "forward" not in vars(module)
+    }
     try:
         for module in before:
             vars(module)["forward"] = forwards[module]
@@ -67,11 +73,17 @@ def _attend_in_blocks(
     **_: Any,
 ) -> tuple[Float[Tensor, "1 row head d_head"], None]:
     """No row sees a later one, and the CPU's kernel cannot tell that from a mask: skip them."""
-    rows, parts = query.shape[2], []
-    for start in range(0, rows, _BLOCK):
-        own, seen = slice(start, start + _BLOCK), slice(key.shape[2] - rows + start + _BLOCK)
-        given = (query[:, :, own], key[:, :, seen], value[:, :, seen], mask[:, :, own, seen])
-        part = nn.functional.scaled_dot_product_attention(*given, scale=scaling, enable_gqa=True)
+    cached, parts = key.shape[2] - query.shape[2], []
+    for start in range(0, query.shape[2], _BLOCK):
+        rows, seen = slice(start, start + _BLOCK), slice(cached + start + _BLOCK)
+        part = nn.functional.scaled_dot_product_attention(
+            query[:, :, rows],
+            key[:, :, seen],
+            value[:, :, seen],
+            mask[:, :, rows, seen],
+            scale=scaling,
+            enable_gqa=True,
+        )
         parts.append(part.transpose(1, 2))
     return torch.cat(parts, dim=1), None
 
@@ -80,7 +92,7 @@ AttentionInterface.register("interp_blocks", _attend_in_blocks)
 
 
 @contextmanager
-def fused_attention(bridge: Any) -> Iterator[None]:
+def fused_attention(bridge: Bridge) -> Iterator[None]:
     """Let each layer run transformers' own attention, which never holds the weights in memory.
 
     Its projections are still the bridge's, so their hooks fire.
@@ -90,7 +102,8 @@ def fused_attention(bridge: Any) -> Iterator[None]:
     before = config._attn_implementation
     try:
         config._attn_implementation = "interp_blocks" if on_cpu else "sdpa"
-        with swapped({b.attn: b.attn.original_component.forward for b in bridge.blocks}):
+        attentions = [block.attn for block in bridge.blocks]
+        with swapped({module: module.original_component.forward for module in attentions}):
             yield
     finally:
         config._attn_implementation = before

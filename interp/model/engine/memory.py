@@ -57,7 +57,7 @@ class Chunk:
             try:
                 if self._halvings > before:
                     undo()
-                found = attempt()
+                result = attempt()
                 break
             except (MemoryError, RuntimeError) as error:
                 if not out_of_memory(error):
@@ -75,4 +75,4 @@ class Chunk:
                 f"Out of memory: going on with 1/{times} of the usual tokens per pass.",
                 stacklevel=2,
             )
-        return found
+        return result

@@ -43,7 +43,8 @@ class Pack:
 
     def only(self, chosen: Bool[np.ndarray, " row"]) -> "Step":
         """The chosen rows, to be run again with the others' keys cached before theirs."""
-        order = np.argsort(np.concatenate([np.zeros(self.cached, bool), chosen]), kind="stable")
+        is_new_key = np.concatenate([np.zeros(self.cached, bool), chosen])
+        order = np.argsort(is_new_key, kind="stable")
         return Step(
             ids=self.ids[chosen],
             positions=self.positions[chosen],
@@ -100,13 +101,13 @@ def whole(tokens: Tokens, query: int, given: Sequence[int] = ()) -> Pack:
     return line(ids, rows={query: list(range(shared, shared + len(suffix)))})
 
 
-def follow(child: dict[tuple[int, int], int], row: int, ids: Sequence[int]) -> list[int]:
+def follow(children: dict[tuple[int, int], int], row: int, ids: Sequence[int]) -> list[int]:
     """`row`, then the rows that continue it with `ids`, as far as the pack holds them."""
     path = [row]
     for token in ids:
-        if (path[-1], token) not in child:
+        if (path[-1], token) not in children:
             break
-        path.append(child[path[-1], token])
+        path.append(children[path[-1], token])
     return path
 
 
@@ -119,22 +120,39 @@ def trees(
     shares its last token, so that an intervention there reaches no other.
     """
     lists = [sequence.tolist() for sequence in sequences]
-    nodes: dict[tuple[int, int, int, int], int] = {}
-    rows: dict[int, list[int]] = {}
-
-    def insert(ids: list[int], row: int, start: int, owner: int = -1) -> list[int]:
-        path = []
-        for position, token in enumerate(ids, start):
-            alone = owner if position == start + len(ids) - 1 else -1
-            path.append(row := nodes.setdefault((token, row, position, alone), len(nodes)))
-        return path
-
+    tree = _Tree(cached)
     # Sorted, so that sequences which can share tokens land in the same pack.
-    for done, number in enumerate(sorted(range(len(lists)), key=lists.__getitem__), 1):
-        own = rows[number] = insert(lists[number], -1, cached, number)
-        for draft in drafts[number] if drafts else ():
-            insert(draft, own[-1], cached + len(own))
-        if len(nodes) >= size or done == len(lists):
-            ids, parents, positions, _ = np.array(list(nodes), dtype=np.int64).T.copy()
-            yield Pack(ids, parents, positions, cached, rows)
-            nodes, rows = {}, {}
+    for number in sorted(range(len(lists)), key=lambda number: lists[number]):
+        tree.add(number, lists[number], drafts[number] if drafts else [])
+        if len(tree.nodes) >= size:
+            yield tree.pack()
+            tree = _Tree(cached)
+    if tree.rows:
+        yield tree.pack()
+
+
+class _Tree:
+    """A pack as it grows."""
+
+    def __init__(self, cached: int) -> None:
+        self.cached = cached
+        self.nodes: dict[tuple[int, int, int, int], int] = {}
+        """The row of each token, parent, position and sole owner, which is -1 if any may share."""
+        self.rows: dict[int, list[int]] = {}
+
+    def add(self, number: int, ids: list[int], drafts: list[list[int]]) -> None:
+        rows = self.rows[number] = self._insert(ids, -1, self.cached, owner=number)
+        for draft in drafts:
+            self._insert(draft, rows[-1], self.cached + len(rows), owner=-1)
+
+    def pack(self) -> Pack:
+        ids, parents, positions, _ = np.array(list(self.nodes), dtype=np.int64).T.copy()
+        return Pack(ids, parents, positions, self.cached, self.rows)
+
+    def _insert(self, ids: list[int], parent: int, start: int, owner: int) -> list[int]:
+        rows, last = [], start + len(ids) - 1
+        for position, token in enumerate(ids, start):
+            node = (token, parent, position, owner if position == last else -1)
+            parent = self.nodes.setdefault(node, len(self.nodes))
+            rows.append(parent)
+        return rows

@@ -4,15 +4,16 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 from transformers import DynamicCache
 
 from interp.model.engine.architectures import Architecture
+from interp.model.engine.bridge import Bridge, as_row, device_of
 from interp.model.engine.edits import Edit
 from interp.model.engine.kernels import fast_linears, fused_attention, swapped
 from interp.model.engine.memory import Chunk
@@ -41,42 +42,25 @@ class Reader(Protocol):
         """Forget the passes so far, before the episode is run again."""
 
 
-def device_of(bridge: Any) -> torch.device:
-    return next(bridge.original_model.parameters()).device
-
-
-def as_row(values: np.ndarray, bridge: Any) -> Tensor:
-    return torch.as_tensor(values, device=device_of(bridge))[None]
-
-
 @contextmanager
 def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
     """Attach hooks for one pass. They are PyTorch's own, so a user's hooks stay as they are."""
+
+    def show_output(hook: Hook, _module: Any, _inputs: Any, output: Any) -> None:
+        hook(output)
+
     with ExitStack() as stack:
         for point, hook in hooks:
-            stack.enter_context(point.register_forward_hook(lambda _m, _i, out, f=hook: f(out)))
+            stack.enter_context(point.register_forward_hook(partial(show_output, hook)))
         yield
-
-
-def fork(cache: Any) -> Any:
-    """A cache that shares the tensors of `cache` and grows apart from it, so none needs a crop."""
-    twin = copy.copy(cache)
-    twin.layers = [copy.copy(layer) for layer in cache.layers]
-    return twin
-
-
-def columns(cache: Any, chosen: Sequence[int]) -> Any:
-    """A cache of some of the tokens of `cache`."""
-    twin, kept = fork(cache), torch.tensor(chosen, dtype=torch.long)
-    for layer in twin.layers:
-        layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
-    return twin
 
 
 class Passes:
     """Runs packs through a model's first `depth` layers."""
 
-    def __init__(self, bridge: Any, architecture: Architecture, depth: int, chunk: Chunk) -> None:
+    def __init__(
+        self, bridge: Bridge, architecture: Architecture, depth: int, chunk: Chunk
+    ) -> None:
         self._bridge, self._windows = bridge, architecture.windows[:depth]
         self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
         self._chunk, self._device = chunk, device_of(bridge)
@@ -91,15 +75,20 @@ class Passes:
         return self.chunk * (2 if self._fuses(reader) else 1)
 
     def _fuses(self, reader: Reader | None) -> bool:
-        watched = (reader and reader.reads_attention) or (self._edit and self._edit.in_attention)
-        return self._can_fuse and not watched
+        """Fused attention skips the hooks inside it, so it is only for passes that need none."""
+        if reader and reader.reads_attention:
+            return False
+        if self._edit and self._edit.in_attention:
+            return False
+        return self._can_fuse
 
     def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
         return self._chunk.fit(self._device, attempt, undo)
 
     def edited(self, edit: Edit | None) -> "Passes":
-        twin = copy.copy(self)
+        """The same passes, under this edit."""
+        twin: Passes = copy.copy(self)
         twin._edit = edit
         return twin
 
@@ -115,7 +104,8 @@ class Passes:
         return cache
 
     def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
-        to_the_end = reader and reader.reads_output and pack.rows
+        """Add the pack's keys to `cache`, and unembed nothing unless the reader needs that."""
+        to_the_end = reader is not None and reader.reads_output and len(pack.rows) > 0
         self._forward(pack, cache, reader, stop_at_layer=None if to_the_end else len(self._windows))
 
     def logits(

@@ -8,39 +8,48 @@ from typing import Any
 
 import numpy as np
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError, unknown
-from interp.model.engine.edits import Cut, Edit, Write
+from interp.model.engine.bridge import Bridge
+from interp.model.engine.edits import ActivationEdit, Edit, MaskEdit
 from interp.model.interventions import Block, Intervention, Names, Patch, Steer
-from interp.model.text.tokens import Tokens, token_spans
+from interp.model.text.tokenised import TokenisedEpisode
+from interp.model.text.tokens import token_spans
 from interp.settings.layers import LayerChoice, pick_layers
 from interp.settings.sites import OWN_SITES, check_changeable, site_layers
 
 _SOURCES = ("query", "answer", "both", "all")
 
 
+Changes = Sequence[Intervention | ActivationEdit]
+"""Users' interventions, and the edits that experiments make themselves."""
+
+
 def resolve(
-    interventions: Intervention | Iterable[Intervention],
-    bridge: Any,
-    episode: Episode,
-    tokens: Tokens,
+    changes: Sequence[Any],
+    bridge: Bridge,
+    tokenised: TokenisedEpisode,
     sinks: Callable[[], Sequence[int]],
 ) -> Edit:
     """`sinks` costs a pass over the context, so it is called only where it is needed."""
-    given = list(interventions) if isinstance(interventions, Iterable) else [interventions]
-    changes: list[Cut | Write] = []
-    for each in given:
-        if isinstance(each, Block):
-            changes.append(_cut(each, bridge, episode, tokens, sinks))
-        elif isinstance(each, Patch | Steer):
-            changes.append(_write(each, bridge, len(tokens.suffixes)))
+    edits: list[MaskEdit | ActivationEdit] = []
+    for change in changes:
+        if isinstance(change, Block):
+            edits.append(_mask_edit(change, bridge, tokenised, sinks))
+        elif isinstance(change, Patch | Steer):
+            edits.append(_activation_edit(change, bridge, len(tokenised.tokens.suffixes)))
+        elif isinstance(change, ActivationEdit):
+            edits.append(change)
         else:
-            raise InterpError(f"An intervention is a Block, a Patch or a Steer, not {each!r}.")
-    return Edit(bridge, tokens, *changes)
+            raise InterpError(f"An intervention is a Block, a Patch or a Steer, not {change!r}.")
+    return Edit(bridge, tokenised.tokens, edits)
 
 
 def chosen_spans(block: Block, episode: Episode) -> set[Span]:
+    """The labelled parts of the context that a block names."""
     spans = episode.spans
     if not spans:
         raise InterpError("The context has no labelled examples to block.")
@@ -52,56 +61,85 @@ def chosen_spans(block: Block, episode: Episode) -> set[Span]:
         if not wanted <= examples:
             raise InterpError(f"The context has no example {(wanted - examples).pop()!r}.")
         examples = wanted
-    return {s for s in spans if s.kind in kinds and s.part in parts and s.example in examples}
+    return {
+        span
+        for span in spans
+        if span.kind in kinds and span.part in parts and span.example in examples
+    }
 
 
 def _known(what: str, names: Names, known: list[str]) -> set[str]:
+    """The known names that were asked for. None asks for all, and `simple` for the simple kinds."""
     if names is None:
         return set(known)
+    simple_kinds = {name for name in known if re.fullmatch(r"simple\d+", name)}
     chosen = set()
     for name in names if isinstance(names, tuple) else [names]:
-        simple = {each for each in known if name == "simple" and re.fullmatch(r"simple\d+", each)}
-        if name not in known and not simple:
+        if name in known:
+            chosen.add(str(name))
+        elif name == "simple" and simple_kinds:
+            chosen |= simple_kinds
+        else:
             raise unknown(what, str(name), dict.fromkeys(known))
-        chosen |= {str(name)} if name in known else simple
     return chosen
 
 
-def _cut(
-    block: Block, bridge: Any, episode: Episode, tokens: Tokens, sinks: Callable[[], Sequence[int]]
-) -> Cut:
+def _mask_edit(
+    block: Block, bridge: Bridge, tokenised: TokenisedEpisode, sinks: Callable[[], Sequence[int]]
+) -> MaskEdit:
     if block.source not in _SOURCES:
         raise unknown("source", str(block.source), _SOURCES)
     layers, heads = pick_layers(block.layers, len(bridge.blocks)), _heads(block.heads, bridge)
-    spans = chosen_spans(block, episode)
-    inside = np.array([s in spans for s in token_spans(episode, tokens.prefix_bounds)], dtype=bool)
+    blocked = chosen_spans(block, tokenised.episode)
+    spans = token_spans(tokenised.episode, tokenised.tokens.prefix_bounds)
+    inside = np.array([span in blocked for span in spans], dtype=bool)
     keys = inside.copy()
     if not block.sinks and keys.any():
         keys[[0, *sinks()]] = False  # The first token is one even in a context too short to tell.
-    # A sink that is spared keeps its own view too, without which it may stop being one.
-    context = ~inside & (block.source == "all")
-    return Cut(layers, heads, keys, context, block.source != "answer", block.source != "query")
+    return MaskEdit(
+        layers,
+        heads,
+        keys,
+        # A sink that is spared keeps its own view too, without which it may stop being one.
+        context=~inside & (block.source == "all"),
+        query=block.source != "answer",
+        answer=block.source != "query",
+    )
 
 
-def _heads(choice: LayerChoice, bridge: Any) -> list[int] | None:
+def _heads(choice: LayerChoice, bridge: Bridge) -> list[int] | None:
     picked = pick_layers(choice, bridge.cfg.n_heads, "head")
     return None if len(picked) == bridge.cfg.n_heads else picked
 
 
-def _write(change: Patch | Steer, bridge: Any, queries: int) -> Write:
+def _activation_edit(change: Patch | Steer, bridge: Bridge, queries: int) -> ActivationEdit:
     layer, *more = pick_layers(change.layer, len(bridge.blocks))
     if more:
         raise InterpError("A Patch or a Steer takes one layer: give one for each layer.")
     site_layers([change.site], layer, len(bridge.blocks))
     check_changeable(change.site)
-    given = change.values if isinstance(change, Patch) else change.direction
+    if isinstance(change, Steer):
+        direction = _vectors(change.direction, change.site, bridge, queries)
+        if not isinstance(change.strength, Real) or not math.isfinite(change.strength):
+            raise InterpError(f"Bad strength {change.strength!r}: it should be a number.")
+        return ActivationEdit(change.site, layer, direction * change.strength, add=True)
+    values = _vectors(change.values, change.site, bridge, queries)
+    heads = _heads(change.heads, bridge)
+    if heads is not None and change.site != "z":
+        raise InterpError(f"Only the site z has heads, and {change.site} does not.")
+    return ActivationEdit(change.site, layer, values, heads=heads)
+
+
+def _vectors(given: Any, site: str, bridge: Bridge, queries: int) -> Float[Tensor, "query feature"]:
+    """A user's values, as one flat vector for each query."""
     try:
         values = given.detach() if torch.is_tensor(given) else torch.tensor(np.array(given))
     except (TypeError, ValueError):
         raise InterpError("An intervention's values must be an array of numbers.") from None
     values = values.float()
-    split = change.site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head)
-    if split or (values.ndim == 3 and change.site not in OWN_SITES):
+    z_by_head = site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head)
+    hook_by_head = site not in OWN_SITES and values.ndim == 3
+    if z_by_head or hook_by_head:
         values = values.flatten(-2)
     if values.ndim == 1:
         values = values.expand(queries, -1)
@@ -112,11 +150,4 @@ def _write(change: Patch | Steer, bridge: Any, queries: int) -> Write:
         )
     if not values.isfinite().all():
         raise InterpError("An intervention's values hold NaN or infinity.")
-    if isinstance(change, Steer):
-        if not isinstance(change.strength, Real) or not math.isfinite(change.strength):
-            raise InterpError(f"Bad strength {change.strength!r}: it should be a number.")
-        return Write(change.site, layer, values * change.strength, add=True)
-    heads = _heads(change.heads, bridge)
-    if heads is not None and change.site != "z":
-        raise InterpError(f"Only the site z has heads, and {change.site} does not.")
-    return Write(change.site, layer, values, heads=heads)
+    return values

@@ -4,14 +4,18 @@ from typing import Any
 
 import torch
 
+from interp.model.engine.bridge import Bridge
+
 _LIBRARIES = ("accelerate", "torch", "transformer_lens", "transformers")
 # Some architectures' bridges come with hooks from here. TransformerLens's caching hooks do not.
 _BUILT_IN = "transformer_lens.model_bridge.component_setup"
 
 
-def has_hooks(bridge: Any) -> bool:
-    added = (each.user_hook for point in bridge.hook_dict.values() for each in point.fwd_hooks)
-    return any(_home(hook) != _BUILT_IN for hook in added) or has_torch_hooks(bridge.original_model)
+def has_hooks(bridge: Bridge) -> bool:
+    for point in bridge.hook_dict.values():
+        if any(_home(handle.user_hook) != _BUILT_IN for handle in point.fwd_hooks):
+            return True
+    return has_torch_hooks(bridge.original_model)
 
 
 def has_torch_hooks(model: torch.nn.Module) -> bool:
@@ -23,4 +27,6 @@ def has_torch_hooks(model: torch.nn.Module) -> bool:
 
 
 def _home(hook: Any) -> str:
-    return str(getattr(getattr(hook, "func", hook), "__module__", None))
+    """The module that defines a hook, or the function inside a `partial`."""
+    function = getattr(hook, "func", hook)
+    return str(getattr(function, "__module__", None))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +11,10 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
+from interp.model.engine.bridge import Bridge, device_of
 from interp.model.engine.hook_points import hook_point
 from interp.model.engine.packing import Pack
-from interp.model.engine.passes import Hook, device_of
+from interp.model.engine.passes import Hook
 from interp.model.readers.capture import refuse_non_finite, rows_read
 from interp.model.readers.sinks import SinkFinder
 from interp.model.text.tokens import Tokens
@@ -48,7 +48,7 @@ class AttentionReader:
 
     def __init__(
         self,
-        bridge: Any,
+        bridge: Bridge,
         tokens: Tokens,
         kinds: Sequence[str],
         layers: list[int],
@@ -100,8 +100,8 @@ class AttentionReader:
     def _keep_norms(self, layer: int, pack: Pack, values: Tensor) -> None:
         heads, width = self._bridge.cfg.n_heads, self._bridge.cfg.d_head
         shared = values.reshape(len(pack.ids), -1, width).float()
-        each = repeat(shared, "row kv d -> (kv group) row d", group=heads // shared.shape[1])
-        through = each
+        by_head = repeat(shared, "row kv d -> (kv group) row d", group=heads // shared.shape[1])
+        through = by_head
         if self._weight_by == "attn_out":
             if layer not in self._grams:
                 attention = self._bridge.blocks[layer].attn
@@ -109,8 +109,8 @@ class AttentionReader:
                     raise InterpError("W_O is quantised, so take the norm before it: site z.")
                 out = attention.W_O.float()
                 self._grams[layer] = out @ out.mT
-            through = each @ self._grams[layer]
-        norms = (through * each).sum(dim=-1).clamp(min=0).sqrt().to(self._device)
+            through = by_head @ self._grams[layer]
+        norms = (through * by_head).sum(dim=-1).clamp(min=0).sqrt().to(self._device)
         earlier = self._norms.get(layer, norms)[:, : pack.cached]
         self._norms[layer] = torch.cat([earlier, norms], dim=1)
 

@@ -10,9 +10,10 @@ from jaxtyping import Real
 from torch import Tensor
 
 from interp.errors import InterpError
+from interp.model.engine.bridge import Bridge, device_of
 from interp.model.engine.hook_points import Site
 from interp.model.engine.packing import Pack
-from interp.model.engine.passes import Hook, device_of
+from interp.model.engine.passes import Hook
 from interp.model.text.tokens import Tokens
 from interp.settings.sites import after_blocks
 
@@ -62,7 +63,7 @@ class Capture:
     """A reader that keeps only the rows asked for."""
 
     def __init__(
-        self, bridge: Any, tokens: Tokens, sites: Sequence[str], layers: list[int], position: str
+        self, bridge: Bridge, tokens: Tokens, sites: Sequence[str], layers: list[int], position: str
     ) -> None:
         self._tokens, self._layers, self._position = tokens, layers, position
         self._device = device_of(bridge)
@@ -72,7 +73,7 @@ class Capture:
             for index, layer in enumerate(layers)
         }
         # Some of TransformerLens's hooks fire only in its own attention.
-        self.reads_attention = any(each.is_hook for each in self._points.values())
+        self.reads_attention = any(site.is_hook for site in self._points.values())
         self.reads_output = any(map(after_blocks, sites))
         self._tensors: dict[str, Tensor] = {}
         self._unseen = dict.fromkeys(self._points)
@@ -86,13 +87,13 @@ class Capture:
             return []
         queries = torch.tensor(list(read), device=self._device)
         rows = np.unique(np.concatenate(list(read.values())))
-        weights = np.stack([np.isin(rows, own) / len(own) for own in read.values()])
+        weights = np.stack([np.isin(rows, of_query) / len(of_query) for of_query in read.values()])
         picked = torch.as_tensor(rows, device=self._device)
         mean = torch.as_tensor(weights, dtype=torch.float32, device=self._device)
 
         def keep(site: str, index: int, value: Any) -> None:
-            every = self._points[site, index].rows(value, len(pack.ids))
-            vectors = every[picked.to(every.device)].to(self._device)
+            all_rows = self._points[site, index].rows(value, len(pack.ids))
+            vectors = all_rows[picked.to(all_rows.device)].to(self._device)
             if site not in self._tensors:
                 shape = (len(self._tokens.suffixes), len(self._layers), *vectors.shape[1:])
                 # A mean is a statistic, so it is kept in float32 whatever the model's type.
@@ -104,10 +105,13 @@ class Capture:
             kept[queries, index] = torch.tensordot(mean, vectors.float(), 1).to(kept.dtype)
             self._unseen.pop((site, index), None)
 
-        return [(each.point, partial(keep, *key)) for key, each in self._points.items()]
+        return [
+            (site.point, partial(keep, name, index)) for (name, index), site in self._points.items()
+        ]
 
     def tensors(self) -> dict[str, Tensor]:
-        for site, index in self._unseen:
+        if self._unseen:
+            site, index = next(iter(self._unseen))
             raise InterpError(
                 f"This model never ran its {site} hook in layer {self._layers[index]}."
             )

@@ -1,16 +1,16 @@
 """Finding the tokens of a context that draw attention whatever they say."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.model.engine.bridge import Bridge, device_of
 from interp.model.engine.hook_points import hook_point
 from interp.model.engine.packing import Pack
-from interp.model.engine.passes import Hook, device_of
+from interp.model.engine.passes import Hook
 
 # A sink gets this share of some layer's attention (the mean over heads) from at least half of the
 # context's later tokens, whatever they say. Tokens with few later ones cannot be judged.
@@ -22,7 +22,7 @@ class SinkFinder:
 
     reads_attention, reads_output = True, False
 
-    def __init__(self, bridge: Any, shared: int) -> None:
+    def __init__(self, bridge: Bridge, shared: int) -> None:
         self._shared, depth = shared, len(bridge.blocks)
         self._votes = torch.zeros(depth, shared, device=device_of(bridge), dtype=torch.float32)
         self._voted = 0
@@ -38,9 +38,11 @@ class SinkFinder:
         # The plain layout runs the context for every query; it votes only the first time.
         voters = int(((pack.positions >= self._voted) & (pack.positions < self._shared)).sum())
         self._voted += voters
+        if not voters:
+            return []
         return [
             (point, partial(self._vote, layer, pack.cached, voters))
-            for layer, point in enumerate(self.patterns if voters else [])
+            for layer, point in enumerate(self.patterns)
         ]
 
     def _vote(

@@ -38,7 +38,8 @@ def with_adapter(model: Any, origin: Origin) -> Any:
             raise InterpError(
                 f"The adapter {name!r} does not fit its base model's shapes."
             ) from None
-    if odd := [*report.missing_keys, *report.unexpected_keys]:
+    odd = [*report.missing_keys, *report.unexpected_keys]
+    if odd:
         raise InterpError(
             f"The adapter {name!r} does not fit its base model: {len(odd)} weights, such as "
             f"{odd[0]}, are missing or have no place."
@@ -52,7 +53,9 @@ def has_adapter(model: Any) -> bool:
 
 def own_copy(model: Any, name: str) -> Any:
     """A copy that shares every weight which merging an adapter leaves as it is."""
-    shared = {id(each): each for key, each in model.named_parameters() if ".base_layer." not in key}
+    shared = {
+        id(weight): weight for key, weight in model.named_parameters() if ".base_layer." not in key
+    }
     twin = copy.deepcopy(model, shared)
     return _merge(twin, name) if hasattr(twin, "merge_and_unload") else twin
 

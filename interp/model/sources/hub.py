@@ -29,7 +29,7 @@ def _explain(name: str, error: BaseException) -> str:
         causes.append(cause)
 
     def caused_by(kind: type[BaseException]) -> bool:
-        return any(isinstance(each, kind) for each in causes)
+        return any(isinstance(cause, kind) for cause in causes)
 
     if "trust_remote_code" in str(error):
         return (
@@ -49,13 +49,13 @@ def _explain(name: str, error: BaseException) -> str:
                 f"No model {name!r}: it is not a folder here, nor on the Hugging Face hub. "
                 "If it is private, log in with `hf auth login`."
             )
-        for each in causes:
-            if isinstance(each, errors.HfHubHTTPError):
+        for cause in causes:
+            if isinstance(cause, errors.HfHubHTTPError):
                 return (
                     f"The Hugging Face hub did not serve the model {name!r} "
-                    f"(HTTP {each.response.status_code}). Check the name and your access to it."
+                    f"(HTTP {cause.response.status_code}). Check the name and your access to it."
                 )
-        if any(mark in type(each).__name__ for each in causes for mark in _NO_NETWORK):
+        if any(mark in type(cause).__name__ for cause in causes for mark in _NO_NETWORK):
             return (
                 f"Cannot reach the Hugging Face hub, and {name!r} is not downloaded yet. "
                 "Check the network, or give a folder as the model."

@@ -3,18 +3,19 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from interp.model.hooked import HookedModel
 from interp.model.sources.origins import Origin
 
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja", ".py"}
 
 
 def files_digest(origin: Origin) -> str:
-    own = origin.revision or _folder_digest(Path(origin.name))
-    return own + (files_digest(origin.base) if origin.base else "")
+    """The commit of a model on the hub, or a hash of a folder. An adapter's ends in its base's."""
+    digest = origin.revision or _folder_digest(Path(origin.name))
+    return digest + files_digest(origin.base) if origin.base else digest
 
 
 def _folder_digest(folder: Path) -> str:
@@ -27,10 +28,10 @@ def _folder_digest(folder: Path) -> str:
     return total.hexdigest()
 
 
-def weights_digest(model: HookedModel) -> str:
+def weights_digest(config: Any, tokenizer: Any, model: torch.nn.Module) -> str:
     """For a model in memory, which may have been edited since it was loaded."""
-    config = json.dumps(model._config.to_dict(), sort_keys=True, default=str)
-    total = hashlib.sha256((config + model.tokenizer.backend_tokenizer.to_str()).encode())
-    for tensor in model.bridge.original_model.parameters():
+    settings = json.dumps(config.to_dict(), sort_keys=True, default=str)
+    total = hashlib.sha256((settings + tokenizer.backend_tokenizer.to_str()).encode())
+    for tensor in model.parameters():
         total.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
     return total.hexdigest()

@@ -30,10 +30,10 @@ class Origin:
         return _file(self.name, self.revision, file) is not None
 
     def facts(self) -> dict[str, Any]:
-        own = {"name": self.name, "revision": self.revision}
-        return own | (
-            {"base": self.base.name, "base_revision": self.base.revision} if self.base else {}
-        )
+        facts = {"name": self.name, "revision": self.revision}
+        if self.base:
+            facts |= {"base": self.base.name, "base_revision": self.base.revision}
+        return facts
 
 
 def locate(name: str, revision: str | None) -> Origin:
@@ -46,7 +46,8 @@ def locate(name: str, revision: str | None) -> Origin:
     adapter = _file(name, revision, ADAPTER_CONFIG) if local else None
     if config is None and not local:
         adapter = _hub_adapter(name, revision)
-    if (found := adapter or config) is None:
+    found = adapter or config
+    if found is None:
         raise InterpError(f"{name!r} holds no model: it has no config.json or {ADAPTER_CONFIG}.")
     commit = None if local else found.parent.name  # The hub's cache names a snapshot so.
     if adapter is None:
@@ -61,7 +62,8 @@ def locate(name: str, revision: str | None) -> Origin:
 
 def _file(name: str, revision: str | None, file: str) -> Path | None:
     if Path(name).is_dir():
-        return path if (path := Path(name, file)).is_file() else None
+        path = Path(name, file)
+        return path if path.is_file() else None
     with reading(name):
         found = cached_file(
             name, file, revision=revision, _raise_exceptions_for_missing_entries=False

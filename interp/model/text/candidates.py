@@ -1,12 +1,12 @@
-"""A query's candidate answers as tokens, and what the model makes of them."""
+"""A query's candidate answers as tokens, and output tokens as text."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from interp.dataset.episode import Query
-from interp.dataset.grading import candidates, grade
+from interp.dataset.grading import candidates
 from interp.dataset.sampling.writing import around_answer
 from interp.model.text.framing import Frame
 
@@ -23,86 +23,81 @@ class Draft:
     """The tokens before this one are the right chain, which is given and not scored."""
 
 
-@dataclass
-class Reply:
-    """One query's greedy output and its candidates' log-probabilities, as decoding fills them."""
+@dataclass(frozen=True)
+class Candidates:
+    """The outputs of one query that are scored."""
 
     query: Query
     drafts: dict[str, Draft]
+    """The right one is named `answer`, and each wrong one by its class of error."""
     limit: int
-    ends_line: Callable[[int], bool]
-    ids: list[int] = field(default_factory=list)
-    log_probs: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def done(self) -> bool:
-        return bool(self.ids) and (self.ends_line(self.ids[-1]) or len(self.ids) >= self.limit)
-
-    def reset(self) -> None:
-        self.ids.clear()
+    """The most tokens that an output may have."""
 
 
-class Speller:
-    """Between text and tokens, for outputs."""
+class AnswerTokenizer:
+    """Between text and tokens, for what follows a prompt."""
 
-    def __init__(self, tokenizer: Any, end_ids: Sequence[int], frame: Frame) -> None:
+    def __init__(self, tokenizer: Any, end_ids: Iterable[int], frame: Frame) -> None:
         self._tokenizer, self._end_ids, self._frame = tokenizer, set(end_ids), frame
         if frame.is_chat:
             # The token that ends a turn is often not the tokenizer's EOS.
             closing = tokenizer.encode(frame.closing.strip(), add_special_tokens=False)[:1]
             self._end_ids |= set(closing) & set(tokenizer.added_tokens_decoder)
-        self.ends_line = cache(lambda token: token in self._end_ids or "\n" in self._text([token]))
+        self.ends_line = cache(self._ends_line)
 
-    def reply(self, query: Query, every_candidate: bool) -> Reply:
-        """A reply with no output yet. Without `every_candidate`, only the answer is drafted."""
+    def candidates(self, query: Query) -> Candidates:
+        if not query.scorable:
+            return Candidates(query, {}, SLACK)
         lead, tail = around_answer(query)
+        before = query.text
         # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
-        before, ending, frame = query.text, f"{query.after_answer}input", self._frame
-        if frame.is_chat:
-            before, lead = before + frame.tail, frame.opening + lead.lstrip()
-            ending = f"{frame.closing}\n"
-        start = len(self._after(before, lead.rstrip()))
-        drafts = {}
-        for name, answer in candidates(query).items() if query.scorable else ():
-            ids = self._after(before, f"{lead}{answer}{tail}{ending}")
-            end = next((n for n, token in enumerate(ids, 1) if self.ends_line(token)), len(ids))
-            drafts[name] = Draft(ids[:end], start)
-        longest = max((len(draft.ids) for draft in drafts.values()), default=0)
-        for answer in query.answers[1:] if query.scorable else ():
-            longest = max(longest, len(self._after(before, f"{lead}{answer}{tail}")) + 1)
-        kept = {name: each for name, each in drafts.items() if every_candidate or name == "answer"}
-        return Reply(query, kept, SLACK + longest, self.ends_line)
+        ending = f"{query.after_answer}input"
+        if self._frame.is_chat:
+            before += self._frame.tail
+            lead = self._frame.opening + lead.lstrip()
+            ending = f"{self._frame.closing}\n"
 
-    def record(self, reply: Reply) -> dict[str, Any]:
-        """The reply as a table's row."""
-        spoken = [token for token in reply.ids if token not in self._end_ids]
-        output = self._text(spoken).partition("\n")[0].strip()
-        cut_off = not self.ends_line(reply.ids[-1])
-        return {
-            "kind": reply.query.kind,
-            "query": reply.query.text,
-            "answer": reply.query.answer or "",
-            "output": output,
-            "cut_off": cut_off,
-            **(grade(reply.query, output, cut_off) if reply.query.scorable else {"correct": None}),
-            **{f"logp_{name}": value for name, value in reply.log_probs.items()},
-        }
+        answer_start = len(self._after(before, lead.rstrip()))
+        drafts = {}
+        for name, answer in candidates(query).items():
+            ids = self._after(before, f"{lead}{answer}{tail}{ending}")
+            drafts[name] = Draft(self._first_line(ids), answer_start)
+
+        lengths = [len(draft.ids) for draft in drafts.values()]
+        for alternative in query.answers[1:]:
+            lengths.append(len(self._after(before, f"{lead}{alternative}{tail}")) + 1)
+        return Candidates(query, drafts, SLACK + max(lengths, default=0))
+
+    def line(self, ids: list[int]) -> str:
+        """The text of these tokens, up to the end of their first line."""
+        spoken = [token for token in ids if token not in self._end_ids]
+        return self._text(spoken).partition("\n")[0]
 
     def end_alike(self, token: int, other: int) -> bool:
         """Whether both end the line, with the same text before its end."""
-        texts = (self._text([] if t in self._end_ids else [t]) for t in (token, other))
-        same = len({text.partition("\n")[0].rstrip() for text in texts}) == 1
-        return same and self.ends_line(token) and self.ends_line(other)
+        if not (self.ends_line(token) and self.ends_line(other)):
+            return False
+        return self.line([token]).rstrip() == self.line([other]).rstrip()
+
+    def _ends_line(self, token: int) -> bool:
+        return token in self._end_ids or "\n" in self._text([token])
+
+    def _first_line(self, ids: list[int]) -> list[int]:
+        """Up to and with the token that ends the line."""
+        for length, token in enumerate(ids, 1):
+            if self.ends_line(token):
+                return ids[:length]
+        return ids
 
     def _after(self, before: str, text: str) -> list[int]:
         """The tokens of `text` where it follows `before`, whose own tokens stay as they are."""
         # Where the two would merge, a line break stands in: at the start of a text, some
         # tokenizers add a space that the template does not have.
         for start in (before, "\n", ""):
-            own, both = self._tokenizer([start, start + text], add_special_tokens=False).input_ids
-            if both[: len(own)] == own:
+            alone, both = self._tokenizer([start, start + text], add_special_tokens=False).input_ids
+            if both[: len(alone)] == alone:
                 break
-        return both[len(own) :]
+        return both[len(alone) :]
 
     def _text(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)

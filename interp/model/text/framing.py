@@ -35,7 +35,7 @@ class Frame:
             raise InterpError("This tokenizer has no BOS token to add: leave bos at auto.")
         start = (tokenizer.bos_token_id,) if bos == "always" else ()
         if not chat_template:
-            return cls(bos, start if bos != "auto" else _default_start(tokenizer))
+            return cls(bos, _default_start(tokenizer) if bos == "auto" else start)
         head, tail, trims, opening, closing = _chat_parts(tokenizer)
         # A token that opens every turn is part of the template, even where it is also the BOS.
         if bos == "never" and tokenizer.bos_token and tokenizer.bos_token not in tail:
@@ -67,9 +67,8 @@ def _chat_parts(tokenizer: Any) -> tuple[str, str, bool, str, str]:
         raise InterpError("This model's tokenizer has no chat template: leave chat_template out.")
 
     def render(*texts: str) -> str:
-        turns = [
-            {"role": r, "content": t} for r, t in zip(("user", "assistant"), texts, strict=False)
-        ]
+        roles = zip(("user", "assistant"), texts, strict=False)
+        turns = [{"role": role, "content": text} for role, text in roles]
         try:
             return tokenizer.apply_chat_template(
                 turns, tokenize=False, add_generation_prompt=len(turns) == 1
@@ -80,10 +79,14 @@ def _chat_parts(tokenizer: Any) -> tuple[str, str, bool, str, str]:
     asked, answered = render(_ASKED), render(_ASKED, _ANSWERED)
     head, _, tail = asked.partition(_ASKED)
     sample = f" {_ASKED}\n\n{_ASKED} "
-    if (spaced := render(sample)) not in (head + sample + tail, head + sample.strip() + tail):
+    spaced = render(sample)
+    if spaced not in (head + sample + tail, head + sample.strip() + tail):
         raise InterpError("This chat template rewrites its messages, so spans cannot be followed.")
     before, _, closing = answered.partition(_ANSWERED)
     opening = before.removeprefix(asked) if before.startswith(asked) else ""
+    if not opening.isspace():
+        opening = ""
     # A line break ends an output, so one that opens every answer is given with the prompt.
-    given, line_break, opening = (opening if opening.isspace() else "").rpartition("\n")
-    return head, tail + given + line_break, sample not in spaced, opening, closing
+    given, line_break, opening = opening.rpartition("\n")
+    trims = sample not in spaced
+    return head, tail + given + line_break, trims, opening, closing

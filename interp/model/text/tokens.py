@@ -5,7 +5,7 @@ can end differently than it does in front of a query.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,28 +51,24 @@ def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> To
     """With no padding, truncation or closing token. The default frame is the tokenizer's own."""
     if not episode.queries:
         raise InterpError("The episode has no queries.")
-    frame, size = frame or Frame.of(tokenizer), len(episode.context)
-    prompts, query_lengths, first_bounds = [], [], None
-    for start in range(0, len(episode.queries), _BATCH):
-        queries = episode.queries[start : start + _BATCH]
-        batch = [frame.around(episode.context + query.text) for query in queries]
-        encoded = tokenizer([text for text, _ in batch], **_AS_IT_IS)
-        for (text, shift), encoding in zip(batch, encoded.encodings, strict=True):
-            ids, ends = _ids_and_ends(encoding, len(text), frame.start)
-            query_start = max(size + shift, len(frame.head))
-            has_text = len(text) - len(frame.tail) > query_start
-            prompts.append(ids)
-            query_lengths.append(int((ends > query_start).sum()) * has_text)
-            if first_bounds is None:
-                first_bounds = _bounds(ends.tolist(), len(frame.head), shift)
-    if first_bounds is None or not all(query_lengths):
-        raise InterpError("A query is empty: it has no token of its own.")
-    shared = min(len(ids) - own for ids, own in zip(prompts, query_lengths, strict=True))
-    for ids in prompts:
-        differing = np.flatnonzero(ids[:shared] != prompts[0][:shared])
-        shared = int(differing[0]) if len(differing) else shared
+    frame = frame or Frame.of(tokenizer)
+    prompts: list[Ids] = []
+    query_lengths = []
+    bounds: list[tuple[int, int]] = []
+    for text, shift, encoding in _encoded(tokenizer, episode, frame):
+        ids, ends = _ids_and_ends(encoding, len(text), frame.start)
+        query_start = max(len(episode.context) + shift, len(frame.head))
+        query_end = len(text) - len(frame.tail)
+        query_length = int((ends > query_start).sum())
+        if query_end <= query_start or not query_length:
+            raise InterpError("A query is empty: it has no token of its own.")
+        if not prompts:
+            bounds = _bounds(ends.tolist(), len(frame.head), shift)
+        prompts.append(ids)
+        query_lengths.append(query_length)
+    shared = _shared_length(prompts, query_lengths)
     suffixes = [ids[shared:].copy() for ids in prompts]
-    return Tokens(prompts[0][:shared], first_bounds[:shared], suffixes, query_lengths)
+    return Tokens(prompts[0][:shared], bounds[:shared], suffixes, query_lengths)
 
 
 def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Span | None]:
@@ -80,14 +76,39 @@ def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Spa
 
     A token that straddles parts goes by its first visible character, so ` *` is an operator.
     """
-    starts, found = [span.start for span in episode.spans], []
+    starts = [span.start for span in episode.spans]
+    spans: list[Span | None] = []
     for start, end in bounds:
         text = episode.context[start:end]
-        # Bytes of one character after the first have no text; they go with that character.
-        at = start + len(text) - len(text.lstrip()) if text.strip() else min(start, end - 1)
-        index = bisect_right(starts, at) - 1
-        found.append(episode.spans[index] if index >= 0 and at < episode.spans[index].end else None)
-    return found
+        if text.strip():
+            character = start + len(text) - len(text.lstrip())
+        else:
+            # Bytes of one character after the first have no text; they go with that character.
+            character = min(start, end - 1)
+        index = bisect_right(starts, character) - 1
+        inside = index >= 0 and character < episode.spans[index].end
+        spans.append(episode.spans[index] if inside else None)
+    return spans
+
+
+def _encoded(tokenizer: Any, episode: Episode, frame: Frame) -> Iterator[tuple[str, int, Any]]:
+    """Each prompt's framed text, how far the frame moves it, and its encoding."""
+    for start in range(0, len(episode.queries), _BATCH):
+        queries = episode.queries[start : start + _BATCH]
+        framed = [frame.around(episode.context + query.text) for query in queries]
+        encodings = tokenizer([text for text, _ in framed], **_AS_IT_IS).encodings
+        for (text, shift), encoding in zip(framed, encodings, strict=True):
+            yield text, shift, encoding
+
+
+def _shared_length(prompts: list[Ids], query_lengths: list[int]) -> int:
+    """How many first tokens all prompts have in common, short of any query's."""
+    shared = min(len(ids) - length for ids, length in zip(prompts, query_lengths, strict=True))
+    for ids in prompts:
+        differing = np.flatnonzero(ids[:shared] != prompts[0][:shared])
+        if len(differing):
+            shared = int(differing[0])
+    return shared
 
 
 def _ids_and_ends(encoding: Any, length: int, start: tuple[int, ...]) -> tuple[Ids, Ids]:
@@ -102,7 +123,12 @@ def _ids_and_ends(encoding: Any, length: int, start: tuple[int, ...]) -> tuple[I
 
 
 def _bounds(ends: list[int], head: int, shift: int) -> list[tuple[int, int]]:
-    """From the framed text's characters to the context's."""
-    own = [end - shift if end > head else 0 for end in ends]
-    pairs = zip(ends, [0, *own], own, strict=False)
-    return [IN_TEMPLATE if 0 < end <= head else (first, last) for end, first, last in pairs]
+    """From the ends of tokens in the framed text to their characters in the context."""
+    bounds, start = [], 0
+    for end in ends:
+        if end > head:
+            bounds.append((start, end - shift))
+            start = end - shift
+        else:
+            bounds.append(IN_TEMPLATE if end > 0 else (0, 0))
+    return bounds

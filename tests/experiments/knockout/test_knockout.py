@@ -11,10 +11,8 @@ import interp
 from interp import Block
 from interp.cli.main import main
 from interp.dataset.catalogue import sample_episodes
-from interp.experiments import benches
 from interp.experiments.knockout.analysis import BASELINE, knockout_effects, strongest
-from interp.model.bench import Bench
-from interp.model.forced import Forced
+from interp.model import contexts
 from interp.registry import draw
 from interp.report.page import render_page
 from interp.settings.prompts import PromptSettings
@@ -114,7 +112,7 @@ def test_an_effect_is_clear_only_after_correction():
 
 
 def test_a_context_that_is_not_kept_is_run_again(model, result, monkeypatch):
-    monkeypatch.setattr(benches, "_BUDGET", 0)
+    monkeypatch.setattr(contexts, "_BUDGET", 0)
     again = interp.knockout(model, **SCAN, controls=False).tables["results"]
     wanted = result.tables["results"].query("stage != 'control'").reset_index(drop=True)
     pd.testing.assert_frame_equal(again, wanted)
@@ -217,9 +215,9 @@ def test_the_command_saves_what_python_returns(model_folder, result, tmp_path, c
 @pytest.mark.weights
 def test_forced_accuracy_is_free_accuracy_on_real_weights(smol):
     episode = interp.task("past-tense+swap").episode(k=3, kc=3, queries=4)
-    bench, block = Bench(smol, episode, "tree", blocks=True), Block("simple", layers=20)
-    forced = pd.DataFrame(Forced(bench).score(block))
-    free = pd.DataFrame(bench.decode(bench.resolve(block))[0])
+    runner, block = smol.runner([episode], "tree"), Block("simple", layers=20)
+    forced = pd.DataFrame(runner.force([block]))
+    free = pd.DataFrame([completion.row() for completion in runner.decode([block])])
     assert forced["correct"].tolist() == free["correct"].tolist()
     assert 0 < forced["correct"].sum() < len(forced)
     assert forced["logp_answer"].tolist() == pytest.approx(free["logp_answer"].tolist(), abs=1e-3)

@@ -14,7 +14,7 @@ from interp.dataset.tasks.builtin import word_list
 from interp.experiments.probe.designs import probe_designs
 from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.probe.verdicts import curve, verdicts
-from interp.experiments.setup import Setup
+from interp.model.runner import Runner
 
 SMALL = {"task": "past-tense+capitalization", "k": 2, "kc": 2, "contexts": 20, "permutations": 199}
 WITHOUT_OPERATORS = ["past-tense+plus-one", "plus-one+capitalization"]
@@ -105,16 +105,16 @@ def test_token_counts_solve_the_plain_design_and_not_the_matched_one(model, tmp_
 
 def test_planted_codes_are_told_apart(model, monkeypatch):
     """Layer 0 is noise, layer 1 holds each skill by itself, and layer 2 holds each cell."""
-    queue, noise = iter(episodes("matched", **SMALL)), np.random.default_rng(0)
+    noise = np.random.default_rng(0)
 
-    def planted(*_):
-        cells = np.array([CELLS.index(kind) for kind in next(queue).kinds])
+    def planted(episode):
+        cells = np.array([CELLS.index(kind) for kind in episode.kinds])
         x = 0.1 * noise.normal(size=(len(cells), 3, 8)) + 5 * noise.normal(size=(1, 3, 8))
         x[:, 1, :2] += np.column_stack([cells < 2, cells % 2 == 0])
         x[:, 2, :4] += np.eye(4)[cells]
         return {"resid_post": torch.tensor(x)}
 
-    monkeypatch.setattr(Setup, "capture", planted)
+    monkeypatch.setattr(Runner, "capture", lambda runner, *_, **__: map(planted, runner.episodes))
     result = interp.probe(model, **SMALL, design="matched")
     summary = result.tables["summary"]
     for probe, wanted in [("skill1", [0.5, 1, 1]), ("and", [0.5, 1, 1]), ("xor", [0.5, 0.5, 1])]:

@@ -15,11 +15,11 @@ from scipy import stats
 
 import interp
 from interp.cli.main import main
+from interp.experiments.sweep import worker
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.executors import worker_environments
 from interp.experiments.sweep.grid import cells
 from interp.experiments.sweep.settings import SweepSettings
-from interp.model.hooked import HookedModel
 
 SMALL = {"k": [1, 2], "kc": 1, "style": "vanilla", "queries": 4, "queries_per_context": 2}
 LONGER = {**SMALL, "k": [0, 1, 2, 3], "seed": [0, 1], "style": ["vanilla", "cot"]}
@@ -48,8 +48,8 @@ def wait_for_cells(folder, count):
 @pytest.fixture
 def computed(monkeypatch):
     """Grows by one for each cell that is computed."""
-    calls, score = [], HookedModel._score
-    monkeypatch.setattr(HookedModel, "_score", lambda *a: calls.append(1) or score(*a))
+    calls, score = [], worker._score
+    monkeypatch.setattr(worker, "_score", lambda *a: calls.append(1) or score(*a))
     return calls
 
 
@@ -123,14 +123,14 @@ def test_sentences_and_differences_claim_only_what_compares(model, unbroken):
 
 @pytest.mark.filterwarnings("ignore:2 of 4 cells failed")
 def test_a_grid_whose_failures_leave_no_curve_is_still_saved(model, tmp_path, monkeypatch):
-    score, fails = HookedModel._score, iter([True, False, False, True])
+    score, fails = worker._score, iter([True, False, False, True])
 
     def sometimes(*arguments):
         if next(fails):
             raise MemoryError
         return score(*arguments)
 
-    monkeypatch.setattr(HookedModel, "_score", sometimes)
+    monkeypatch.setattr(worker, "_score", sometimes)
     interp.sweep(model, **SMALL, seed=[0, 1], out=tmp_path / "run")
     assert interp.open_run(tmp_path / "run").tables["summary"]["k"].tolist() == [1, 2]
 
@@ -182,14 +182,14 @@ def test_changed_weights_are_not_mistaken_for_the_old(model_folder, tmp_path, co
 
 @pytest.mark.filterwarnings("ignore:2 of 4 cells failed")
 def test_failed_cells_are_reported_and_the_others_finish(model_folder, tmp_path, monkeypatch):
-    score = HookedModel._score
+    score = worker._score
 
-    def short_of_memory(self, episodes, layout):
+    def short_of_memory(model, episodes, layout):
         if episodes[0].context.count("input:") == 5:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return score(self, episodes, layout)
+        return score(model, episodes, layout)
 
-    monkeypatch.setattr(HookedModel, "_score", short_of_memory)
+    monkeypatch.setattr(worker, "_score", short_of_memory)
     options = {**SMALL, "k": [1, 2, 90, 3], "model": model_folder, "out": tmp_path / "run"}
     assert main(["sweep", *flags(options)]) == 3
     result = interp.open_run(tmp_path / "run")

@@ -85,7 +85,7 @@ def test_a_chat_template_equals_transformers(plain, trim):
         scores = out.logits[0].log_softmax(-1)
         total = sum(scores[at - 1, whole[at]].item() for at in range(len(asked), len(whole)))
         assert table["logp_answer"][number] == pytest.approx(total, abs=1e-3)
-    tokens = model._tokenise(episode)
+    tokens = model.info.tokenise(episode)
     inside = [span is not None for span in token_spans(episode, tokens.prefix_bounds)]
     assert tokenizer.decode(tokens.prefix[inside]) == "six"
 

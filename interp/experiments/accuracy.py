@@ -1,0 +1,47 @@
+"""The model's accuracy on the queries that an experiment looks inside it with."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.model.text.completions import Completion, rows_by_context
+from interp.stats import accuracy
+
+# Below this accuracy, a report warns.
+_CAN_DO = 0.25
+
+
+def accuracy_tables(
+    completions: Sequence[Completion], designs: pd.DataFrame | None
+) -> dict[str, pd.DataFrame]:
+    """The `answers`, and their `accuracy` by kind; by design too, if contexts have `designs`."""
+    scored = [completion for completion in completions if completion.candidates.query.scorable]
+    answers = pd.DataFrame(rows_by_context(scored))
+    if designs is None:
+        return {"accuracy": accuracy(answers, ["kind"]), "answers": answers}
+    labelled = answers.merge(designs.query("role == 'main'"))
+    return {"accuracy": accuracy(labelled, ["design", "kind"]), "answers": answers}
+
+
+def weak_kinds_warnings(table: pd.DataFrame) -> list[str]:
+    """For users' prompts, where any kind may be the one that matters."""
+    weak = table[table["accuracy"] < _CAN_DO]
+    if weak.empty:
+        return []
+    return [
+        f"The model gets under {_CAN_DO:.0%} right of the queries of kind "
+        f"{', '.join(weak['kind'])}. These measurements describe a model that mostly "
+        "cannot answer them."
+    ]
+
+
+def weak_composite_warnings(table: pd.DataFrame) -> list[str]:
+    warnings = []
+    for row in table[(table["kind"] == COMPOSITE) & (table["accuracy"] < _CAN_DO)].itertuples():
+        where = f" of the {row.design} design" if "design" in table else ""
+        warnings.append(
+            f"The model gets {row.accuracy:.0%} of the composite queries{where} right. These "
+            "measurements describe a model that mostly cannot do the task."
+        )
+    return warnings

@@ -1,0 +1,43 @@
+"""The part of TransformerLens's `TransformerBridge` that the engine relies on."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+import torch
+from jaxtyping import Shaped
+from torch import Tensor
+
+if TYPE_CHECKING:
+
+    class Bridge(Protocol):
+        original_model: Any
+        """The transformers model, whose modules the bridge has wrapped in its own."""
+        blocks: Sequence[Any]
+        """One module per layer, with `attn` and `mlp`."""
+        cfg: Any
+        """The sizes `n_heads`, `d_head` and `d_model`, and the `dtype` of activations."""
+        hook_dict: Mapping[str, Any]
+        """Every hook point by name. Each is a module whose output is the value at that place."""
+        compatibility_mode: bool
+
+        def get_hook_point(self, name: str) -> torch.nn.Module | None: ...
+
+        def eval(self) -> "Bridge": ...
+
+        def __call__(self, ids: Tensor, *returned: str, **options: Any) -> Any:
+            """The logits, or with `stop_at_layer` the residual before that layer."""
+
+else:
+    # Checks at run time cannot see a module's members, which come from `__getattr__`.
+    Bridge = Any
+
+
+def device_of(bridge: Bridge) -> torch.device:
+    """Where inputs go, and where results are gathered."""
+    return next(bridge.original_model.parameters()).device
+
+
+def as_row(values: np.ndarray, bridge: Bridge) -> Shaped[Tensor, "1 ..."]:
+    """A batch of one, on the model's device."""
+    return torch.as_tensor(values, device=device_of(bridge))[None]

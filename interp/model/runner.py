@@ -1,0 +1,237 @@
+"""The one way to run prompts. It serves the package's experiments, and is not exported."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from jaxtyping import Real
+from torch import Tensor
+
+from interp.dataset.episode import Episode
+from interp.model.contexts import Contexts
+from interp.model.engine.backend import Backend
+from interp.model.engine.decoding import Decoder, PlainDecoder, TreeDecoder
+from interp.model.engine.edits import Edit
+from interp.model.engine.forcing import ForcedAnswers
+from interp.model.engine.layouts import run_layout
+from interp.model.engine.passes import Reader
+from interp.model.engine.replay import Continuation, Replay
+from interp.model.engine.resolving import Changes, resolve
+from interp.model.info import ModelInfo
+from interp.model.readers.capture import Capture
+from interp.model.text.candidates import Candidates
+from interp.model.text.completions import Completion
+from interp.model.text.tokenised import TokenisedEpisode
+from interp.model.text.tokens import Tokens
+from interp.progress import progress
+
+AnyReader = TypeVar("AnyReader", bound=Reader)
+
+
+class Runner:
+    """Some episodes on one model, tokenised and checked once. No weights load until it runs.
+
+    An episode's `context_id` is its place in the list that the runner was made from. `select`,
+    `with_queries` and `batches` give views, which keep those numbers and share the contexts.
+    """
+
+    def __init__(
+        self, info: ModelInfo, backend: Backend, episodes: Sequence[Episode], layout: str
+    ) -> None:
+        self.layout = layout
+        self._info, self._backend = info, backend
+        answers, limit = info.answer_tokenizer, info.architecture.max_tokens
+        self._episodes = [
+            TokenisedEpisode(context_id, episode, info.tokenise(episode), answers, limit)
+            for context_id, episode in enumerate(episodes)
+        ]
+        self._contexts = Contexts(backend, layout)
+        self._forced: dict[int, ForcedAnswers] = {}
+
+    @property
+    def context_ids(self) -> list[int]:
+        return [tokenised.context_id for tokenised in self._episodes]
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return [tokenised.episode for tokenised in self._episodes]
+
+    @property
+    def tokens(self) -> list[Tokens]:
+        return [tokenised.tokens for tokenised in self._episodes]
+
+    def candidates(self, every_candidate: bool = False) -> list[list[Candidates]]:
+        """For each episode and query, the answers as tokens."""
+        return [tokenised.candidates(every_candidate) for tokenised in self._episodes]
+
+    def check_answers(self, every_candidate: bool = False) -> None:
+        """Refuse answers that do not fit in the model, before any weights load."""
+        self.candidates(every_candidate)
+
+    def sinks(self) -> list[list[int]]:
+        """For each episode, the positions of its context's attention sinks."""
+        return [self._contexts.sinks(tokenised) for tokenised in self._episodes]
+
+    def select(self, context_ids: Sequence[int]) -> "Runner":
+        by_id = {tokenised.context_id: tokenised for tokenised in self._episodes}
+        return self._view([by_id[context_id] for context_id in context_ids])
+
+    def with_queries(self, queries: Sequence[int]) -> "Runner":
+        """Only these queries of each episode. They may repeat."""
+        return self._view([tokenised.with_queries(queries) for tokenised in self._episodes])
+
+    def on(self, backend: Backend) -> "Runner":
+        """The same tokens on other weights of the same architecture."""
+        view: Runner = self._view(self._episodes)
+        view._backend, view._contexts = backend, Contexts(backend, self.layout)
+        return view
+
+    def batches(
+        self, label: str, *, find_sinks: bool = False, keep: bool = False
+    ) -> Iterator["Runner"]:
+        """The episodes one by one, each while it is `holding` its context."""
+        for tokenised in progress(self._episodes, label=label, unit="context"):
+            with self._view([tokenised]).holding(find_sinks=find_sinks, keep=keep) as batch:
+                yield batch
+
+    @contextmanager
+    def holding(self, *, find_sinks: bool = False, keep: bool = False) -> Iterator["Runner"]:
+        """Run the contexts once, for all that is forced, decoded and replayed inside.
+
+        Args:
+            find_sinks: Find the sinks in the same pass, for the sake of a `Block` that spares them.
+            keep: Hold the contexts afterwards too, as far as the memory budget allows.
+        """
+        try:
+            for tokenised in self._episodes:
+                self._contexts.hold(tokenised, find_sinks)
+            yield self
+        finally:
+            self._forced.clear()
+            for tokenised in self._episodes:
+                self._contexts.release(tokenised, keep)
+
+    def drop_contexts(self) -> None:
+        """Free every context that was kept."""
+        self._contexts.clear()
+
+    def read(
+        self,
+        reader_for: Callable[[Episode, Tokens], AnyReader],
+        interventions: Changes = (),
+        *,
+        depth: int | None = None,
+        decoder: Decoder | None = None,
+        label: str = "Contexts",
+    ) -> Iterator[AnyReader]:
+        """Run each episode past a reader of its own, and yield that reader.
+
+        Args:
+            depth: Stop after this many layers.
+            decoder: One from `Runner.decoder`, to answer the queries in the same passes. Those go
+                through all layers, and take no interventions.
+            label: For the progress bar.
+        """
+        if decoder and interventions:
+            raise ValueError("A shared decoder cannot apply one episode's interventions.")
+        for tokenised in progress(self._episodes, label=label, unit="context"):
+            reader = reader_for(tokenised.episode, tokenised.tokens)
+            if decoder:
+                decoder.add(tokenised, reader)
+            else:
+                edit = self._edit(tokenised, interventions)
+                run_layout(self._backend, self.layout, tokenised.tokens, reader, edit, depth)
+            yield reader
+
+    def capture(
+        self,
+        sites: Sequence[str],
+        layers: list[int],
+        position: str,
+        interventions: Changes = (),
+        *,
+        decoder: Decoder | None = None,
+        label: str = "Contexts",
+    ) -> Iterator[dict[str, Real[Tensor, "query layer ..."]]]:
+        """Each episode's activations by site. The other arguments are as in `read`."""
+
+        def reader_for(_episode: Episode, tokens: Tokens) -> Capture:
+            return Capture(self._backend.load(), tokens, sites, layers, position)
+
+        depth = layers[-1] + 1
+        for reader in self.read(
+            reader_for, interventions, depth=depth, decoder=decoder, label=label
+        ):
+            yield reader.tensors()
+
+    def force(self, interventions: Changes = ()) -> list[dict[str, Any]]:
+        """A row per query with its right answer's log-probability, without decoding.
+
+        Later calls start from the first layer that their interventions change.
+        """
+        rows = []
+        for tokenised in self._episodes:
+            if tokenised.context_id not in self._forced:
+                forced = ForcedAnswers(tokenised, partial(self._replay, tokenised))
+                self._forced[tokenised.context_id] = forced
+            rows += self._forced[tokenised.context_id].score(interventions)
+        return rows
+
+    def decode(
+        self, interventions: Changes = (), *, every_candidate: bool = False
+    ) -> list[Completion]:
+        """Each query's greedy output. `every_candidate` also scores the wrong answers."""
+        together, completions = self.decoder(every_candidate), []
+        for tokenised in progress(self._episodes, label="Contexts", unit="context"):
+            edit = self._edit(tokenised, interventions)
+            context = None if edit and edit.changes_context else self._contexts.held(tokenised)
+            if edit is None and context is None:
+                completions += together.add(tokenised)
+            else:
+                alone = self._decoder(every_candidate, edit, context)
+                completions += alone.add(tokenised)
+                alone.finish()
+        together.finish()
+        return completions
+
+    def decoder(self, every_candidate: bool = False) -> Decoder:
+        """For `read` and `capture`. Its `finish` gives the outputs of all that it has seen."""
+        return self._decoder(every_candidate, edit=None, context=None)
+
+    def replay(self, continuations: Sequence[Continuation]) -> Replay:
+        """For a runner of one episode: next-token predictions, to repeat under many edits."""
+        (tokenised,) = self._episodes
+        return self._replay(tokenised, continuations)
+
+    def count_idle(self, blocks: Changes) -> int:
+        """The number of episodes in which one of these blocks hides no token."""
+        edits = [self._edit(tokenised, blocks) for tokenised in self._episodes]
+        return sum(edit.has_idle_mask for edit in edits if edit)
+
+    def _view(self, episodes: list[TokenisedEpisode]) -> "Runner":
+        view: Runner = copy.copy(self)
+        view._episodes, view._forced = episodes, {}
+        return view
+
+    def _edit(self, tokenised: TokenisedEpisode, interventions: Changes) -> Edit | None:
+        if not interventions:
+            return None
+        sinks = partial(self._contexts.sinks, tokenised)
+        return resolve(interventions, self._backend.load(), tokenised, sinks)
+
+    def _decoder(self, every_candidate: bool, edit: Edit | None, context: Any) -> Decoder:
+        if self.layout == "plain":
+            return PlainDecoder(self._backend.load().eval(), every_candidate, edit)
+        return TreeDecoder(self._backend.passes().edited(edit), every_candidate, context)
+
+    def _replay(self, tokenised: TokenisedEpisode, continuations: Sequence[Continuation]) -> Replay:
+        passes, context = None, self._contexts.held(tokenised)
+        if self.layout == "tree":
+            passes = self._backend.passes()
+            if context is None:
+                context = self._contexts.run(tokenised)
+        edit_for = partial(self._edit, tokenised)
+        bridge = self._backend.load().eval()
+        return Replay(bridge, passes, context, tokenised.tokens, continuations, edit_for)

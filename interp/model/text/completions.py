@@ -1,0 +1,57 @@
+"""What the model makes of a query: its greedy output, and its candidates' log-probabilities."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from interp.dataset.grading import grade
+from interp.model.text.candidates import AnswerTokenizer, Candidates, Draft
+
+
+@dataclass
+class Completion:
+    """It starts empty, and decoding fills it."""
+
+    context_id: int
+    query_id: int
+    candidates: Candidates
+    tokenizer: AnswerTokenizer
+    ids: list[int] = field(default_factory=list)
+    log_probs: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def drafts(self) -> dict[str, Draft]:
+        return self.candidates.drafts
+
+    @property
+    def done(self) -> bool:
+        if not self.ids:
+            return False
+        return self.tokenizer.ends_line(self.ids[-1]) or len(self.ids) >= self.candidates.limit
+
+    @property
+    def output(self) -> str:
+        return self.tokenizer.line(self.ids).strip()
+
+    def reset(self) -> None:
+        self.ids.clear()
+
+    def row(self) -> dict[str, Any]:
+        """The query, its output with a grade, and a `logp_` column for each candidate."""
+        query, output = self.candidates.query, self.output
+        cut_off = not self.tokenizer.ends_line(self.ids[-1])
+        graded = grade(query, output, cut_off) if query.scorable else {"correct": None}
+        return {
+            "kind": query.kind,
+            "query": query.text,
+            "answer": query.answer or "",
+            "output": output,
+            "cut_off": cut_off,
+            **graded,
+            **{f"logp_{name}": value for name, value in self.log_probs.items()},
+        }
+
+
+def rows_by_context(completions: Iterable[Completion]) -> list[dict[str, Any]]:
+    """Their rows, each with its `context_id` first."""
+    return [{"context_id": completion.context_id, **completion.row()} for completion in completions]

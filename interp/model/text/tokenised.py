@@ -1,0 +1,64 @@
+"""An episode with its tokens and its candidate answers, each worked out once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from interp.dataset.episode import Episode
+from interp.errors import InterpError
+from interp.model.text.candidates import AnswerTokenizer, Candidates
+from interp.model.text.completions import Completion
+from interp.model.text.tokens import Tokens
+
+
+@dataclass(eq=False)
+class TokenisedEpisode:
+    context_id: int
+    episode: Episode
+    tokens: Tokens
+    answer_tokenizer: AnswerTokenizer
+    max_tokens: int | None
+    """The most that the model takes."""
+
+    def with_queries(self, queries: Sequence[int]) -> "TokenisedEpisode":
+        """Some of the queries, which may repeat, on the same context."""
+        episode = replace(self.episode, queries=tuple(self.episode.queries[n] for n in queries))
+        chosen: TokenisedEpisode = replace(
+            self, episode=episode, tokens=self.tokens.select(queries)
+        )
+        chosen._candidates = [self._candidates[n] for n in queries]
+        return chosen
+
+    def candidates(self, every_candidate: bool) -> list[Candidates]:
+        """Each query's, if they fit in the model. Without `every_candidate`, only the right one."""
+        fitted = []
+        for candidates, suffix in zip(self._candidates, self.tokens.suffixes, strict=True):
+            if not every_candidate and candidates.drafts:
+                candidates = replace(candidates, drafts={"answer": candidates.drafts["answer"]})
+            fitted.append(self._fit(candidates, len(self.tokens.prefix) + len(suffix)))
+        return fitted
+
+    def completions(self, every_candidate: bool) -> list[Completion]:
+        """An empty one for each query."""
+        return [
+            Completion(self.context_id, query_id, candidates, self.answer_tokenizer)
+            for query_id, candidates in enumerate(self.candidates(every_candidate))
+        ]
+
+    @cached_property
+    def _candidates(self) -> list[Candidates]:
+        return [self.answer_tokenizer.candidates(query) for query in self.episode.queries]
+
+    def _fit(self, candidates: Candidates, prompt_length: int) -> Candidates:
+        if self.max_tokens is None:
+            return candidates
+        # The model predicts an output's last token, and never reads it.
+        room = self.max_tokens - prompt_length + 1
+        longest = max((len(draft.ids) for draft in candidates.drafts.values()), default=1)
+        if longest > room:
+            raise InterpError(
+                f"A prompt with its answer has {prompt_length + longest - 1} tokens, but the model "
+                f"takes at most {self.max_tokens}. Use a shorter context (k, kc); prompts are "
+                "never truncated."
+            )
+        return replace(candidates, limit=min(candidates.limit, room))

@@ -1,0 +1,77 @@
+"""LoRA adapters, against peft."""
+
+import json
+import shutil
+
+import peft
+import pytest
+import tiny
+import torch
+from transformers import AutoModelForCausalLM
+
+import interp
+from interp.model.sources.identity import files_digest
+from interp.model.sources.origins import locate
+
+
+def adapted(name, folder):
+    """A saved base, and an unmerged LoRA on all its linear layers."""
+    tiny.transformer(name).save_pretrained(folder / "base")
+    tiny.tokenizer().save_pretrained(folder / "base")
+    base = AutoModelForCausalLM.from_pretrained(folder / "base", attn_implementation="eager")
+    config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False)
+    model = peft.get_peft_model(base, config).eval()
+    model.save_pretrained(folder / "adapter")
+    return model
+
+
+@pytest.mark.parametrize("name", ["llama-gqa", "gpt2", "gpt-neox", "phi3-window"])
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+def test_an_adapter_equals_peft_and_leaves_a_loaded_one_intact(name, episode, tmp_path):
+    model = adapted(name, tmp_path)
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    got = tiny.assert_matches(interp.load(tmp_path / "adapter", device="cpu"), model, episode)
+    tiny.assert_matches(interp.load(model), model, episode)
+    assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
+    base = interp.load(tmp_path / "base", device="cpu").capture(episode, "z")
+    assert tiny.relative_error(base["z"], got["z"]) > 0.01
+
+
+def test_a_run_names_the_base_and_a_sweep_sees_either_change(tmp_path):
+    model, folder = adapted("llama-gqa", tmp_path), str(tmp_path / "adapter")
+    assert interp.load(folder).info.origin.facts()["base"] == str(tmp_path / "base")
+    assert interp.load(model).name == f"{tmp_path / 'base'} with an adapter"
+    digests = [files_digest(locate(folder, None))]
+    tiny.transformer("llama-gqa", initializer_range=0.1).save_pretrained(tmp_path / "base")
+    digests.append(files_digest(locate(folder, None)))
+    next(each for each in model.parameters() if each.ndim == 2 and each.shape[0] == 8).data += 1
+    model.save_pretrained(folder)
+    assert len({*digests, files_digest(locate(folder, None))}) == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"peft_type": "PROMPT_TUNING"}, "Only LoRA"),
+        ({"base_model_name_or_path": None}, "names no base"),
+        ({"r": 4}, "does not fit"),
+        ({"target_modules": ["q_proj"]}, "have no place"),
+        ({"target_modules": ["nothing"]}, "Cannot load"),
+        ({"init_lora_weights": "pissa"}, "changes the base's weights"),
+    ],
+)
+def test_an_adapter_that_would_load_wrongly_is_refused(change, message, tmp_path):
+    adapted("llama-gqa", tmp_path)
+    path = tmp_path / "adapter" / "adapter_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(interp.InterpError, match=message):
+        interp.load(path.parent)
+
+
+def test_a_damaged_or_doubled_adapter_is_refused(model_folder, tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{")
+    with pytest.raises(interp.InterpError, match="is damaged"):
+        interp.load(tmp_path)
+    shutil.copytree(model_folder, tmp_path, dirs_exist_ok=True)
+    with pytest.raises(interp.InterpError, match="both a model and an adapter"):
+        interp.load(tmp_path)
