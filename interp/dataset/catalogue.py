@@ -26,7 +26,11 @@ AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 class Task(NamedTask):
-    """Two or more skills, each with its operator, and how they nest."""
+    """Two or more skills, each with its operator, and how they nest. `interp.task` makes one.
+
+    Attributes:
+        name: What runs and reports call the task.
+    """
 
     def __init__(self, definition: Definition, name: str | None = None) -> None:
         self.definition = definition
@@ -35,7 +39,15 @@ class Task(NamedTask):
 
     @takes(EpisodeSettings)
     def episode(self, **options: Any) -> Episode:
-        """Sample a context of examples, and queries that share no word with it."""
+        """Sample a context of examples, and queries that share no word with it.
+
+        Args:
+            **options: The options of an episode, such as `k`, `queries`, `style` and `seed`.
+
+        Returns:
+            The context, its composite queries, then the queries of each simple kind. The same
+            options give the same episode on every machine.
+        """
         return sample_episode(self.definition, EpisodeSettings.of(**options))
 
     def __repr__(self) -> str:
@@ -43,10 +55,16 @@ class Task(NamedTask):
 
 
 def task(name: str | os.PathLike[str], **keys: Any) -> Task:
-    """A built-in task such as `past-tense+swap`, or the one in a `.toml` file.
+    """A built-in task, the task in a file, or a new one.
 
-    With the keys of a task file as arguments, it is a new task of this name, in which a skill can
-    have a `function` in place of a `table`.
+    Args:
+        name: A built-in name such as `past-tense+swap`, the path of a `.toml` file, or with
+            `keys` the name of the new task.
+        **keys: The keys of a task file, which docs/tasks.md describes. Here a skill can have a
+            `function` in place of a `table`.
+
+    Returns:
+        The task, to sample episodes from or to pass to an experiment as `task`.
     """
     chosen = TaskChoice.of(task=name).task
     if not keys:
@@ -60,15 +78,21 @@ def task(name: str | os.PathLike[str], **keys: Any) -> Task:
 
 
 def task_names() -> list[str]:
+    """The built-in tasks, in alphabetical order."""
     return sorted(path.stem for path in (DATA / "tasks").glob("*.toml"))
 
 
 def definition(chosen: str | NamedTask) -> Definition:
-    """A user's file is read on every call, since it or its tables may have been edited."""
+    """The definition behind a built-in name, a file's path or a `Task`.
+
+    A user's file is read on every call, since it or its tables may have been edited.
+    """
     if isinstance(chosen, Task):
         return chosen.definition
     name = str(chosen)
-    return read_definition(Path(name).expanduser()) if _is_file(name) else _built_in(name)
+    if _is_file(name):
+        return read_definition(Path(name).expanduser())
+    return _built_in(name)
 
 
 def _is_file(name: str) -> bool:

@@ -10,7 +10,7 @@ from interp.dataset.labels import Span, check_kinds, label, labelled_spans, real
 from interp.errors import InterpError
 
 Record = dict[str, Any]
-_USUAL = {"before_answer": " ", "after_answer": "\n\n"}
+_USUAL_SPACING = {"before_answer": " ", "after_answer": "\n\n"}
 
 
 class Chain(NamedTuple):
@@ -40,12 +40,13 @@ class Query:
     """The words or numbers that the query is built from."""
     fold: int | None = None
     """Queries of different folds share no word (in arithmetic, no whole item)."""
-    before_answer: str = _USUAL["before_answer"]
-    after_answer: str = _USUAL["after_answer"]
+    before_answer: str = _USUAL_SPACING["before_answer"]
+    after_answer: str = _USUAL_SPACING["after_answer"]
     """What a right output goes on with. It starts with a line break."""
 
     @property
     def answer(self) -> str | None:
+        """The usual answer, or None if the query has none."""
         return self.answers[0] if self.answers else None
 
     @property
@@ -54,33 +55,52 @@ class Query:
         return bool(self.answers) and not any("\n" in answer for answer in self.answers)
 
     def to_record(self) -> Record:
-        return {
+        """The query as a line of a run's `prompts.jsonl`.
+
+        Returns:
+            A dict that `json` can write, and that `from_record` reads back.
+        """
+        record = {
             "kind": self.kind,
             "query": self.text,
             "answer": self.answer,
             "alternatives": list(self.answers[1:]),
-            "skill_answers": {kind: list(each) for kind, each in self.skill_answers.items()},
-            "other_answers": {name: list(each) for name, each in self.other_answers.items()},
-            "chain": self.chain and self.chain._asdict(),
+            "skill_answers": {kind: list(texts) for kind, texts in self.skill_answers.items()},
+            "other_answers": {name: list(texts) for name, texts in self.other_answers.items()},
+            "chain": None if self.chain is None else self.chain._asdict(),
             "items": list(self.items),
             "fold": self.fold,
-            # Only where unusual: a sweep's stored cells are named by these records.
-            **{key: getattr(self, key) for key in _USUAL if getattr(self, key) != _USUAL[key]},
         }
+        # Only where unusual: a sweep's stored cells are named by these records.
+        for key, usual in _USUAL_SPACING.items():
+            if getattr(self, key) != usual:
+                record[key] = getattr(self, key)
+        return record
 
     @classmethod
     def from_record(cls, record: Record) -> "Query":
+        """Read a query back.
+
+        Args:
+            record: What `to_record` gave.
+
+        Returns:
+            A query equal to the one that was recorded.
+        """
         answer, chain = record["answer"], record["chain"]
+        if chain:
+            steps = tuple(tuple(variants) for variants in chain["steps"])
+            chain = Chain(**{**chain, "steps": steps})
         return cls(
             text=record["query"],
             kind=record["kind"],
             answers=() if answer is None else (answer, *record["alternatives"]),
-            skill_answers={kind: tuple(each) for kind, each in record["skill_answers"].items()},
-            other_answers={name: tuple(each) for name, each in record["other_answers"].items()},
-            chain=chain and Chain(**{**chain, "steps": tuple(map(tuple, chain["steps"]))}),
+            skill_answers={kind: tuple(texts) for kind, texts in record["skill_answers"].items()},
+            other_answers={name: tuple(texts) for name, texts in record["other_answers"].items()},
+            chain=chain,
             items=tuple(record["items"]),
             fold=record["fold"],
-            **{key: record[key] for key in _USUAL if key in record},
+            **{key: record[key] for key in _USUAL_SPACING if key in record},
         )
 
 
@@ -89,26 +109,32 @@ def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Que
     if not isinstance(text, str) or not text.strip():
         raise InterpError(f"A query should be text, not {text!r:.60}.")
     check_length(context, text)
-    between = context[len(context.rstrip("\r\n")) :] + re.split(r"[^\n]", text, maxsplit=1)[0]
+    context_end = context[len(context.rstrip("\r\n")) :]
+    query_start = re.split(r"[^\n]", text, maxsplit=1)[0]
+    line_breaks = (context_end + query_start).count("\n")
     accepted = (real_text(answer.strip(), "An answer") for answer in answers if answer.strip())
     return Query(
         real_text(text, "A query"),
         label(kind),
         tuple(dict.fromkeys(accepted)),
         before_answer="" if _answer_touches(context, text[-1]) else " ",
-        after_answer="\n" * max(1, between.count("\n")),
+        after_answer="\n" * max(1, line_breaks),
     )
 
 
 def _answer_touches(context: str, last: str) -> bool:
     """After a blank, or after a sign that no blank ever follows in the context, as in `a=1`."""
-    if last.isspace() or last.isalnum() or last not in context:
-        return last.isspace()
+    if last.isspace():
+        return True
+    if last.isalnum() or last not in context:
+        return False
     return not re.search(rf"{re.escape(last)}\s", context)
 
 
 def check_length(context: str, query: str) -> None:
-    if (length := len(context) + len(query)) > limits.PROMPT_CHARACTERS:
+    """Refuse a prompt that is over the limit."""
+    length = len(context) + len(query)
+    if length > limits.PROMPT_CHARACTERS:
         raise InterpError(
             f"A prompt has {length:,} characters, and the limit is {limits.PROMPT_CHARACTERS:,}."
         )
@@ -116,12 +142,19 @@ def check_length(context: str, query: str) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Episode:
-    """One fixed context of examples, and the queries asked against it."""
+    """One fixed context of examples, and the queries asked against it.
+
+    Get one from `Task.episode`, or from `Episode.from_text` for prompts of your own.
+
+    Attributes:
+        context: The text that every prompt starts with.
+        queries: The questions, each with its kind and its accepted answers.
+        spans: The parts of the context's examples, in order. They need not cover it.
+    """
 
     context: str
     queries: tuple[Query, ...]
     spans: tuple[Span, ...] = ()
-    """The parts of the context's examples, in order. They need not cover it."""
 
     @classmethod
     def from_text(
@@ -136,10 +169,15 @@ class Episode:
         """An episode of your own. Each prompt is exactly `context + query`.
 
         Args:
+            context: The text that every prompt starts with. It may be empty.
+            queries: The text of each query.
             kinds: Each query's label.
             answers: Each query's answer, a list of accepted ones, or None.
             spans: Labelled stretches of the context, for attention: each is `(text, kind)`,
                 `(start, end, kind)`, or a dict of those names with `example` and `part` if wanted.
+
+        Returns:
+            The episode, with its queries in the order given.
         """
         if not isinstance(context, str):
             raise InterpError(f"The context should be text, not {context!r:.60}.")
@@ -181,29 +219,29 @@ def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
 
 
 def _accepted(answer: Any) -> Sequence[str]:
-    answers = [] if answer is None else answer if isinstance(answer, list | tuple) else [answer]
-    if not all(isinstance(each, str) for each in answers):
+    if answer is None:
+        return []
+    answers = answer if isinstance(answer, list | tuple) else [answer]
+    if not all(isinstance(text, str) for text in answers):
         raise InterpError(f"An answer should be text, a list of texts or None, not {answer!r:.60}.")
     return answers
 
 
 def kinds_of(episodes: Sequence[Episode]) -> list[str]:
     """Every kind in order of appearance: those of queries, then those that only spans have."""
-    asked = [kind for episode in episodes for kind in episode.kinds]
-    return list(dict.fromkeys(asked + [span.kind for each in episodes for span in each.spans]))
+    query_kinds = [kind for episode in episodes for kind in episode.kinds]
+    span_kinds = [span.kind for episode in episodes for span in episode.spans]
+    return list(dict.fromkeys(query_kinds + span_kinds))
 
 
 def to_records(episodes: Sequence[Episode]) -> tuple[list[Record], list[Record]]:
     """A record per context and a record per query, joined by `context_id`."""
-    contexts = [
-        {"context_id": number, "context": each.context, "spans": [s._asdict() for s in each.spans]}
-        for number, each in enumerate(episodes)
-    ]
-    queries = [
-        {"context_id": number, **query.to_record()}
-        for number, each in enumerate(episodes)
-        for query in each.queries
-    ]
+    contexts, queries = [], []
+    for number, episode in enumerate(episodes):
+        spans = [span._asdict() for span in episode.spans]
+        contexts.append({"context_id": number, "context": episode.context, "spans": spans})
+        for query in episode.queries:
+            queries.append({"context_id": number, **query.to_record()})
     return contexts, queries
 
 
@@ -228,7 +266,11 @@ def to_flat_records(episodes: Sequence[Episode]) -> list[Record]:
     records = []
     for query in queries:
         context = contexts[query["context_id"]]
-        spans = {"spans": context.pop("spans")} if "spans" in context else {}
-        around = {key: query.get(key, usual) for key, usual in _USUAL.items()}
-        records.append({**context, **query, **around, **spans})
+        spans = context.pop("spans", None)
+        record = context | query
+        for key, usual in _USUAL_SPACING.items():
+            record.setdefault(key, usual)
+        if spans is not None:
+            record["spans"] = spans
+        records.append(record)
     return records

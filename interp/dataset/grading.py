@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from interp.dataset.episode import Query
+from interp.dataset.episode import Chain, Query
 from interp.dataset.sampling.writing import ARROW, MISSING
 
 _NUMBERED = re.compile(r"Step(\d+):(.*)")
@@ -11,9 +11,13 @@ _NUMBERED = re.compile(r"Step(\d+):(.*)")
 
 def candidates(query: Query) -> dict[str, str]:
     """The usual answer of each class that has one, the query's own first, under `answer`."""
-    named = {**query.skill_answers, **query.other_answers}
-    usual = {name: answers[0] for name, answers in named.items() if answers and name != "partial"}
-    return ({} if query.answer is None else {"answer": query.answer}) | usual
+    usual = {}
+    if query.answer is not None:
+        usual["answer"] = query.answer
+    for name, answers in {**query.skill_answers, **query.other_answers}.items():
+        if answers and name != "partial":
+            usual[name] = answers[0]
+    return usual
 
 
 def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
@@ -21,29 +25,48 @@ def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
 
     An output that was cut off has no final answer, whatever its last words are.
     """
-    marks: dict[str, Any] = {}
     final = output
-    if (chain := query.chain) is not None:
-        written = _steps(output, len(chain.steps))
-        # A composite's answer ends its chain, however long the model made that.
-        last = list(written.values())[-1]
-        ends = chain.answer_step == len(chain.steps) - 1
-        final = last if ends else written.get(chain.answer_step, last)
-        marks["chain_written"] = float(len(written) > 1)
-        for index, accepted in enumerate(chain.steps):
-            if accepted != (MISSING,):
-                right = len(written) > 1 and written.get(index) in accepted
-                marks[f"step{index + 1}_correct"] = float(right)
-    final = "" if cut_off else final
+    marks: dict[str, float] = {}
+    if query.chain is not None:
+        written = _steps(output, len(query.chain.steps))
+        final = _final_step(query.chain, written)
+        marks = _step_marks(query.chain, written)
+    if cut_off:
+        final = ""
+    correct = final in query.answers
+    return {"final": final, "correct": correct, "class": _answer_class(query, final), **marks}
+
+
+def _final_step(chain: Chain, written: dict[int, str]) -> str:
+    last = list(written.values())[-1]
+    # A composite's answer ends its chain, however long the model made that.
+    if chain.answer_step == len(chain.steps) - 1:
+        return last
+    return written.get(chain.answer_step, last)
+
+
+def _step_marks(chain: Chain, written: dict[int, str]) -> dict[str, float]:
+    """Whether the output is a chain at all, and whether each step that has an answer is right."""
+    is_chain = len(written) > 1
+    marks = {"chain_written": float(is_chain)}
+    for index, accepted in enumerate(chain.steps):
+        if accepted != (MISSING,):
+            marks[f"step{index + 1}_correct"] = float(is_chain and written.get(index) in accepted)
+    return marks
+
+
+def _answer_class(query: Query, final: str) -> str:
+    """The first class that accepts the answer, starting with the query's own kind."""
+    if not query.other_answers:  # A user's own query, whose kind could be called `other`.
+        return "answer" if final in query.answers else "other"
     classes = {query.kind: query.answers}
     for name, answers in (*query.skill_answers.items(), *query.other_answers.items()):
         classes.setdefault(name, answers)
-    # In the matched design, doing neither skill is copying.
-    found = next((name for name, answers in classes.items() if final in answers), "other")
-    label = "copy" if found == "neither" else found
-    if not query.other_answers:  # A user's own query, whose kind could be called `other`.
-        label = "answer" if final in query.answers else "other"
-    return {"final": final, "correct": final in query.answers, "class": label, **marks}
+    for name, answers in classes.items():
+        if final in answers:
+            # In the matched design, doing neither skill is copying.
+            return "copy" if name == "neither" else name
+    return "other"
 
 
 def _steps(output: str, expected: int) -> dict[int, str]:
@@ -54,8 +77,10 @@ def _steps(output: str, expected: int) -> dict[int, str]:
     parts = [part.strip() for part in output.split(ARROW.strip())]
     steps: dict[int, str] = {}
     for place, text in enumerate(parts, expected - len(parts)):
-        numbered = _NUMBERED.fullmatch(text)
-        index, step = (int(numbered[1]) - 1, numbered[2].strip()) if numbered else (place, text)
-        steps.pop(index, None)
+        if numbered := _NUMBERED.fullmatch(text):
+            index, step = int(numbered[1]) - 1, numbered[2].strip()
+        else:
+            index, step = place, text
+        steps.pop(index, None)  # So that a step written again counts as the latest.
         steps[index] = step
     return steps

@@ -56,20 +56,30 @@ def check_kinds(kinds: Iterable[str]) -> None:
     """Refuse names that are too many, or that a reader or a table would confuse."""
     seen: dict[str, str] = {}
     for kind in dict.fromkeys(kinds):
-        if (other := seen.setdefault(folded(label(kind)), kind)) != kind:
+        other = seen.setdefault(folded(label(kind)), kind)
+        if other != kind:
             # Two encodings of one accent look the same unless they are escaped.
             alike = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", kind)
-            both = " and ".join(map(ascii if alike else repr, (other, kind)))
+            quoted = ascii if alike else repr
+            both = f"{quoted(other)} and {quoted(kind)}"
             raise InterpError(f"Are {both} one kind? Spell them alike, or apart.")
     if len(seen) > limits.KINDS:
         raise InterpError(f"There are {len(seen)} kinds, and the limit is {limits.KINDS}.")
     pairs = [pair_name(*pair) for pair in combinations(seen.values(), 2)]
     if len(set(pairs)) < len(pairs):
-        raise InterpError(f"{max(pairs, key=pairs.count)!r} could mean two pairs of kinds.")
+        ambiguous = max(pairs, key=pairs.count)
+        raise InterpError(f"{ambiguous!r} could mean two pairs of kinds.")
 
 
 def pair_name(first: str, second: str) -> str:
+    """What tables and figures call a comparison of two kinds."""
     return f"{first} vs {second}"
+
+
+class _GivenSpan(NamedTuple):
+    span: Span
+    example: object
+    """Equal for the parts of one example, until the examples are numbered."""
 
 
 def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
@@ -79,10 +89,11 @@ def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
     """
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InterpError(f"spans should be a list, not {given!r:.60}.")
-    found = sorted((_span(context, each) for each in given), key=lambda each: each[0])
+    parsed = [_span(context, entry) for entry in given]
+    parsed.sort(key=lambda entry: entry.span)
     spans, examples = [], set()
-    for number, (example, group) in enumerate(groupby(found, lambda each: each[1])):
-        parts = [span._replace(example=number) for span, _ in group]
+    for number, (example, group) in enumerate(groupby(parsed, key=lambda entry: entry.example)):
+        parts = [entry.span._replace(example=number) for entry in group]
         if example in examples or len({span.kind for span in parts}) > 1:
             raise InterpError(f"The spans of example {example} should be neighbours, of one kind.")
         examples.add(example)
@@ -94,8 +105,7 @@ def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _span(context: str, given: Any) -> tuple[Span, object]:
-    """The span, and what identifies its example."""
+def _span(context: str, given: Any) -> _GivenSpan:
     if isinstance(given, Span):
         given = given._asdict()
     elif isinstance(given, Sequence) and not isinstance(given, str) and len(given) in _SHORT_FORMS:
@@ -109,23 +119,33 @@ def _span(context: str, given: Any) -> tuple[Span, object]:
     span = Span(start, end, 0, label(given.get("kind")), label(given.get("part", "text"), "part"))
     if span.kind in OUR_GROUPS:
         raise InterpError(f"Attention has a group {span.kind!r} of its own: rename those spans.")
-    return span, object() if given.get("example") is None else str(given["example"])
+    if given.get("example") is None:
+        return _GivenSpan(span, example=object())  # Equal to no other, so an example by itself.
+    return _GivenSpan(span, example=str(given["example"]))
 
 
 def _bounds(context: str, given: Mapping[str, Any]) -> tuple[int, int]:
     text = given.get("text")
     if "start" not in given and "end" not in given:
-        if not isinstance(text, str) or not text or (start := context.find(text)) < 0:
-            raise InterpError(f"The span {text!r:.60} is not in the context.")
-        if context.find(text, start + 1) >= 0:
-            raise InterpError(f"The span {text!r:.60} occurs twice: give its start and end.")
-        return start, start + len(text)
+        return _locate(context, text)
+    # As text, since a file's numbers keep their spelling.
     first, last = str(given.get("start")), str(given.get("end"))
-    whole = re.fullmatch("[0-9]{1,9} [0-9]{1,9}", f"{first} {last}")
-    if not whole or not int(first) < int(last) <= len(context):
+    whole_numbers = all(re.fullmatch("[0-9]{1,9}", bound) for bound in (first, last))
+    if not whole_numbers or not int(first) < int(last) <= len(context):
         raise InterpError(
             f"A span from {first} to {last} is not within the context's {len(context)} characters."
         )
-    if text is not None and context[int(first) : int(last)] != text:
+    start, end = int(first), int(last)
+    if text is not None and context[start:end] != text:
         raise InterpError(f"The context from {first} to {last} is not {text!r:.60}.")
-    return int(first), int(last)
+    return start, end
+
+
+def _locate(context: str, text: Any) -> tuple[int, int]:
+    """The bounds of a text that occurs exactly once."""
+    if not isinstance(text, str) or not text or text not in context:
+        raise InterpError(f"The span {text!r:.60} is not in the context.")
+    start = context.index(text)
+    if context.find(text, start + 1) >= 0:
+        raise InterpError(f"The span {text!r:.60} occurs twice: give its start and end.")
+    return start, start + len(text)

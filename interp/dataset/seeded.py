@@ -27,4 +27,5 @@ def permutation(size: int, *key: object) -> Iterator[int]:
 
 
 def shuffled(items: Sequence[T], *key: object) -> list[T]:
+    """The items in an order that depends on `key` and their number alone."""
     return [items[index] for index in permutation(len(items), *key)]

@@ -16,14 +16,16 @@ from interp.settings.prompts import EpisodeSettings, PromptSettings
 
 def without(episode: Episode, deleted: Collection[Span]) -> Episode:
     """The episode with these spans cut out of its context, and the gaps closed."""
-    context, spans, at = "", [], 0
+    context, spans, position = "", [], 0
     for span in episode.spans:
-        context += episode.context[at : span.start]
-        at = span.end
+        context += episode.context[position : span.start]
+        position = span.end
         if span not in deleted:
-            spans.append(span._replace(start=len(context), end=len(context) + at - span.start))
-            context += episode.context[span.start : at]
-    return replace(episode, context=context + episode.context[at:], spans=tuple(spans))
+            start = len(context)
+            spans.append(span._replace(start=start, end=start + span.end - span.start))
+            context += episode.context[span.start : span.end]
+    context += episode.context[position:]
+    return replace(episode, context=context, spans=tuple(spans))
 
 
 def asking(settings: PromptSettings, kind: str, contexts: range) -> list[Episode]:
@@ -34,8 +36,12 @@ def asking(settings: PromptSettings, kind: str, contexts: range) -> list[Episode
     if kind not in task.shapes:
         raise unknown("kind of query", kind, task.shapes)
     sampler = Sampler(task, settings)
-    items = {n: sampler.pools.queries(kind, settings.queries, n) for n in contexts}
-    return [sampler.episode(n, [sampler.case(kind, item) for item in items[n]]) for n in contexts]
+    items = {number: sampler.pools.queries(kind, settings.queries, number) for number in contexts}
+    episodes = []
+    for number in contexts:
+        cases = [sampler.case(kind, item) for item in items[number]]
+        episodes.append(sampler.episode(number, cases))
+    return episodes
 
 
 def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episode]:
@@ -44,12 +50,16 @@ def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episod
     for kind in kinds:
         if kind not in known:
             raise unknown("kind of query", kind, known)
-    asked = [tuple(query for query in each.queries if query.kind in kinds) for each in episodes]
-    if not all(query.scorable for own in asked for query in own):
-        raise InterpError(
-            "An intervention is judged by answers: each query needs one, of one line."
-        )
-    return [replace(each, queries=own) for each, own in zip(episodes, asked, strict=True) if own]
+    kept = []
+    for episode in episodes:
+        queries = tuple(query for query in episode.queries if query.kind in kinds)
+        if not all(query.scorable for query in queries):
+            raise InterpError(
+                "An intervention is judged by answers: each query needs one, of one line."
+            )
+        if queries:
+            kept.append(replace(episode, queries=queries))
+    return kept
 
 
 def twin_kinds(task: Definition) -> list[str]:
@@ -65,12 +75,12 @@ def on_same_words(
         if kind not in twin_kinds(task):
             raise unknown("kind of query on a composite's words:", kind, twin_kinds(task))
     sampler = Sampler(task, settings)
-    shown = sampler.episode(context, []).context
+    context_text = sampler.episode(context, []).context
 
     def twin(kind: str, item: Item) -> Item:
         words = dict(zip(task.names(COMPOSITE), item.words, strict=True))
-        own = tuple(words[name] for name in task.names(kind))
-        return Item(bind(task.shapes[kind], words), own, item.fold)
+        twin_words = tuple(words[name] for name in task.names(kind))
+        return Item(bind(task.shapes[kind], words), twin_words, item.fold)
 
     def usable(item: Item) -> bool:
         cases = [sampler.case(kind, twin(kind, item)) for kind in kinds]
@@ -78,7 +88,9 @@ def on_same_words(
         if not all(answers) or len(set(answers)) < len(answers):
             return False
         # In arithmetic, some of a query's numbers can make up one of the examples.
-        return not any(query.text in shown for query in sampler.episode(context, cases).queries)
+        return not any(
+            query.text in context_text for query in sampler.episode(context, cases).queries
+        )
 
     items = sampler.pools.queries(COMPOSITE, settings.queries, context, keep=usable)
     cases = [sampler.case(kind, twin(kind, item)) for kind in kinds for item in items]

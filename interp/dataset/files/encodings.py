@@ -39,27 +39,43 @@ def read_text(path: Path) -> str:
     text = _decode(raw, path).lstrip("\ufeff")
     # Python's csv module writes \r\r\n on Windows, to a file opened without newline="".
     text = re.sub(r"\r\r\n|\r\n?", "\n", text)
-    if (at := text.find("\0")) >= 0:
-        raise at_line(path, text.count("\n", 0, at) + 1, "a NUL character. Save it as UTF-8 text.")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise at_line(path, line, "a NUL character. Save it as UTF-8 text.")
     if not text.strip():
         raise InterpError(f"{path} is empty.")
     return text
 
 
 def at_line(path: Path, line: int, cause: object) -> InterpError:
+    """The error for a mistake on one line of a file."""
     return InterpError(f"{path}, line {line}: {cause}")
 
 
 def _decode(raw: bytes, path: Path) -> str:
-    known = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
-    if known is None and (zeros := raw[:200].count(0)) > len(raw[:200]) // 4:
-        known = "utf-16-le" if 2 * raw[1:200:2].count(0) > zeros else "utf-16-be"
+    encoding = _evident_encoding(raw)
     try:
-        return raw.decode(known or "utf-8")
+        return raw.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
-        at, cause = error.start, f"not valid {error.encoding.upper()}"
-    if known is None:
-        if (odd := _NOT_WESTERN.search(raw)) is None:
+        position, cause = error.start, f"not valid {error.encoding.upper()}"
+    if encoding is None:
+        not_western = _NOT_WESTERN.search(raw)
+        if not_western is None:
             return raw.decode("cp1252")
-        at, cause = max(at, odd.start()), "neither UTF-8 nor clearly Windows-1252"
-    raise at_line(path, raw.count(b"\n", 0, at) + 1, f"the text is {cause}. Save it as UTF-8.")
+        position = max(position, not_western.start())
+        cause = "neither UTF-8 nor clearly Windows-1252"
+    line = raw.count(b"\n", 0, position) + 1
+    raise at_line(path, line, f"the text is {cause}. Save it as UTF-8.")
+
+
+def _evident_encoding(raw: bytes) -> str | None:
+    """The encoding that a byte-order mark names, or UTF-16 by its many zero bytes."""
+    for mark, encoding in _MARKS.items():
+        if raw.startswith(mark):
+            return encoding
+    start = raw[:200]
+    zeros = start.count(0)
+    if zeros <= len(start) // 4:
+        return None
+    zeros_at_odd_places = start[1::2].count(0)
+    return "utf-16-le" if 2 * zeros_at_odd_places > zeros else "utf-16-be"

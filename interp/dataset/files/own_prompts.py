@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from interp.dataset import limits
-from interp.dataset import seeded as chance
+from interp.dataset import limits, seeded
 from interp.dataset.episode import Episode, check_length, kinds_of
 from interp.dataset.files.prompt_files import read_prompts
 from interp.dataset.labels import check_kinds, labelled_spans
@@ -15,23 +14,31 @@ from interp.settings.prompts import PromptFile, PromptSettings
 
 
 def own_episodes(settings: PromptSettings, paired: Sequence[str] = ()) -> list[Episode]:
-    """The nth queries of the `paired` kinds belong together."""
+    """The user's episodes, checked. The nth queries of the `paired` kinds belong together."""
     given = settings.prompts
     if isinstance(given, PromptFile):
         episodes = list(given.episodes)
     elif isinstance(given, str):
         episodes = read_prompts(Path(given).expanduser())
     else:
-        episodes = [_checked(each) for each in given]
-    check_kinds(kinds_of(episodes))
-    for counts in ({each.kinds.count(kind) for kind in paired} for each in episodes):
-        if len(counts) > 1 and set(paired) <= set(kinds_of(episodes)):
-            raise InterpError(f"Each context needs as many {' as '.join(paired)} queries to pair.")
+        episodes = [_checked(episode) for episode in given]
+    kinds = kinds_of(episodes)
+    check_kinds(kinds)
+    if set(paired) <= set(kinds):
+        _check_pairs(episodes, paired)
     if "queries" in settings.model_fields_set:
-        episodes = [_sample(each, number, settings) for number, each in enumerate(episodes)]
-    if (count := sum(len(each.queries) for each in episodes)) > limits.ROWS:
+        episodes = [_sample(episode, number, settings) for number, episode in enumerate(episodes)]
+    count = sum(len(episode.queries) for episode in episodes)
+    if count > limits.ROWS:
         raise InterpError(f"There are {count:,} queries, and the limit is {limits.ROWS:,}.")
     return episodes
+
+
+def _check_pairs(episodes: Sequence[Episode], paired: Sequence[str]) -> None:
+    for episode in episodes:
+        counts = {episode.kinds.count(kind) for kind in paired}
+        if len(counts) > 1:
+            raise InterpError(f"Each context needs as many {' as '.join(paired)} queries to pair.")
 
 
 def check_comparable(episodes: Sequence[Episode], command: str, least: int) -> None:
@@ -41,11 +48,14 @@ def check_comparable(episodes: Sequence[Episode], command: str, least: int) -> N
         raise InterpError(f"{command} compares kinds, and every query is of kind {kinds[0]!r}.")
     for number, episode in enumerate(episodes):
         counts = Counter(episode.kinds)
-        if counts[fewest := min(kinds, key=counts.__getitem__)] < least:
-            advice = (
-                " To compare across contexts, put each whole prompt under query and leave context "
-                "empty."
-            ) * (len(episodes) > 1)
+        fewest = min(kinds, key=lambda kind: counts[kind])
+        if counts[fewest] < least:
+            advice = ""
+            if len(episodes) > 1:
+                advice = (
+                    " To compare across contexts, put each whole prompt under query and leave "
+                    "context empty."
+                )
             raise InterpError(
                 f"{command} needs {least} or more queries of every kind in each context, and "
                 f"context {number} has {counts[fewest]} of {fewest!r}.{advice}"
@@ -54,34 +64,47 @@ def check_comparable(episodes: Sequence[Episode], command: str, least: int) -> N
 
 def doubts(episodes: Sequence[Episode]) -> Iterator[str]:
     """What is allowed, but more often a slip that changes the numbers."""
-    asked = [(each.context, query.text) for each in episodes for query in each.queries]
-    if repeats := len(asked) - len(set(asked)):
+    prompts = [(episode.context, query.text) for episode in episodes for query in episode.queries]
+    if repeats := len(prompts) - len(set(prompts)):
         yield (
-            f"{repeats} of the {len(asked)} prompts repeat another. Equal prompts have equal "
+            f"{repeats} of the {len(prompts)} prompts repeat another. Equal prompts have equal "
             "activations, so they make their kind look more alike."
         )
-    if glued := [(c, q) for c, q in asked if c and not (c[-1].isspace() or q[0].isspace())]:
+    glued = [
+        (context, query)
+        for context, query in prompts
+        if context and not context[-1].isspace() and not query[0].isspace()
+    ]
+    if glued:
         context, query = glued[0]
         yield (
             f"In {len(glued)} prompts the query follows the context with no space or line break: "
             f"{context[-20:] + query[:20]!r}."
         )
-    if trailing := sum(query.endswith(" ") for _, query in asked):
+    if trailing := sum(query.endswith(" ") for _, query in prompts):
         yield (
             f"{trailing} queries end with a space. Most tokenizers join it to the next word, so "
             "models answer worse after it."
         )
-    counts = [Counter(each.kinds) for each in episodes]
-    if any(len({own[kind] for own in counts} - {0}) > 1 for kind in kinds_of(episodes)):
+    if _unequal_counts(episodes):
         yield (
             "The contexts have unequal numbers of queries of one kind. Accuracies and other means "
             "weigh each context equally, not each query."
         )
-    texts = {text for both in asked for text in both}
+    texts = {text for prompt in prompts for text in prompt}
     if any("\xa0" in text for text in texts):
         yield "Some prompts hold a no-break space (U+00A0), which gives other tokens than a space."
     if any("\\n" in text and "\n" not in text for text in texts):
         yield "Some prompts hold the two characters \\n. They are not read as a line break."
+
+
+def _unequal_counts(episodes: Sequence[Episode]) -> bool:
+    """Whether two contexts that both ask some kind have different numbers of its queries."""
+    counts_by_kind: dict[str, set[int]] = {}
+    for episode in episodes:
+        for kind, count in Counter(episode.kinds).items():
+            counts_by_kind.setdefault(kind, set()).add(count)
+    return any(len(counts) > 1 for counts in counts_by_kind.values())
 
 
 def _checked(episode: object) -> Episode:
@@ -110,11 +133,8 @@ def _sample(episode: Episode, number: int, settings: PromptSettings) -> Episode:
             f"Cannot sample {settings.queries} queries of each kind: context {number} has only "
             f"{len(members[fewest])} of {fewest!r}."
         )
-    kept = sorted(
-        own[place]
-        for own in members.values()
-        for place in chance.shuffled(range(len(own)), settings.seed, "sample", number)[
-            : settings.queries
-        ]
-    )
-    return replace(episode, queries=tuple(episode.queries[index] for index in kept))
+    kept = []
+    for indices in members.values():
+        shuffled = seeded.shuffled(indices, settings.seed, "sample", number)
+        kept += shuffled[: settings.queries]
+    return replace(episode, queries=tuple(episode.queries[index] for index in sorted(kept)))

@@ -15,7 +15,8 @@ from interp.dataset.files.tables import Row, read_table
 from interp.dataset.labels import Span, check_kinds, labelled_spans
 from interp.errors import InterpError
 
-_PROMPTS, _ALPACA = ("context", "query", "kind"), ("instruction", "output", "order")
+_PROMPTS = ("context", "query", "kind")
+_ALPACA = ("instruction", "output", "order")
 _NESTED: dict[str, TypeAdapter] = {
     "skill_answers": TypeAdapter(dict[str, tuple[str, ...]]),
     "other_answers": TypeAdapter(dict[str, tuple[str, ...]]),
@@ -33,29 +34,35 @@ def read_prompts(path: Path) -> list[Episode]:
     known = {*_WITH_PROMPTS, *_WITH_ALPACA}
     rows = read_table(path, [_PROMPTS, _ALPACA], known)
     columns = {name for row in rows for name in row.cells}
-    alpaca = not columns >= set(_PROMPTS)
-    if unused := sorted(columns & known - set(_WITH_ALPACA if alpaca else _WITH_PROMPTS)):
+    alpaca = not columns.issuperset(_PROMPTS)
+    used = _WITH_ALPACA if alpaca else _WITH_PROMPTS
+    if unused := sorted(columns & known.difference(used)):
         warnings.warn(f"{path}: ignoring the columns {', '.join(unused)}.", stacklevel=2)
     if alpaca:
-        rows = [_as_prompt(row) for row in sorted(rows, key=lambda row: _whole(row, "order"))]
+        rows = [
+            _as_prompt(row) for row in sorted(rows, key=lambda row: _whole_number(row, "order"))
+        ]
     episodes = []
     kinds: set[str] = set()
-    for own in _by_context(rows):
-        context, queries = own[0].text("context"), []
-        for row in own:
-            queries.append(query := _query(row, context))
+    for context_rows in _by_context(rows):
+        context = context_rows[0].text("context")
+        queries = []
+        for row in context_rows:
+            query = _query(row, context)
+            queries.append(query)
             if query.kind not in kinds:
                 with _blaming(row):
                     check_kinds([*sorted(kinds), query.kind])
                 kinds.add(query.kind)
-        episodes.append(Episode(context, tuple(queries), _spans(own, context)))
+        episodes.append(Episode(context, tuple(queries), _spans(context_rows, context)))
     return episodes
 
 
 def _as_prompt(row: Row) -> Row:
     given = row.text("input")
     query = alpaca_prompt(row.filled("instruction"), given if given.strip() else "")
-    cells = {"context": "", "query": query, "kind": f"order {_whole(row, 'order')}"}
+    order = _whole_number(row, "order")
+    cells = {"context": "", "query": query, "kind": f"order {order}"}
     return replace(row, cells=cells | {"answer": row.text("output"), "fold": row.text("fold")})
 
 
@@ -68,12 +75,12 @@ def _by_context(rows: list[Row]) -> list[list[Row]]:
             raise row.error("context is missing.")
         context = row.text("context")
         key = row.filled("context_id") if numbered else context
-        first = (own := groups.setdefault(key.strip(), [row]))[0]
+        group = groups.setdefault(key.strip(), [])
+        group.append(row)
+        first = group[0]
         if context != first.text("context"):
             alike = "has its context_id" if numbered else "differs only in blanks at the ends"
             raise row.error(f"the context is not that of line {first.line}, which {alike}.")
-        if row is not first:
-            own.append(row)
     if not numbered and "" in groups and len(groups) > 1:
         raise groups[""][0].error(
             "context is empty here but not everywhere. Repeat it in every row; or, if no context "
@@ -84,31 +91,33 @@ def _by_context(rows: list[Row]) -> list[list[Row]]:
 
 def _query(row: Row, context: str) -> Query:
     text, kind = row.filled("query"), row.filled("kind")
-    answers = [row.text("answer"), *row.several("alternatives")]
-    if answers[1:]:
-        row.filled("answer")
-    more = {name: row.text(name) for name in _AROUND if row.cells.get(name) is not None}
-    if more.get("before_answer", "").strip(" \t") or more.get("after_answer", "\n")[:1] != "\n":
+    answer, alternatives = row.text("answer"), row.several("alternatives")
+    if alternatives and not answer.strip():
+        raise row.error("answer is empty.")
+    spacing = {name: row.text(name) for name in _AROUND if row.cells.get(name) is not None}
+    before, after = spacing.get("before_answer", ""), spacing.get("after_answer", "\n")
+    if before.strip(" \t") or not after.startswith("\n"):
         raise row.error("before_answer takes only spaces, and after_answer a line break first.")
     with _blaming(row):
-        query = own_query(context, text, kind, answers)
-    fold = _whole(row, "fold") if row.text("fold").strip() else None
-    return replace(query, fold=fold, **more, **_nested(row))  # type: ignore[arg-type]
+        query = own_query(context, text, kind, [answer, *alternatives])
+    fold = _whole_number(row, "fold") if row.text("fold").strip() else None
+    return replace(query, fold=fold, **spacing, **_nested(row))  # type: ignore[arg-type]
 
 
 def _nested(row: Row) -> dict[str, object]:
     """What `interp-run prompts` adds to a task's query."""
-    found = {}
+    fields = {}
     for name, adapter in _NESTED.items():
         try:
-            if (value := row.nested(name)) is not None:
-                found[name] = adapter.validate_python(value)
+            value = row.nested(name)
+            if value is not None:
+                fields[name] = adapter.validate_python(value)
         except ValidationError as error:
             raise row.error(f"bad {name}: {error.errors()[0]['msg']}.") from None
-    chain = found.get("chain")
+    chain = fields.get("chain")
     if chain and not (all(chain.steps) and 0 <= chain.answer_step < len(chain.steps)):
         raise row.error("bad chain: a step is empty, or answer_step is not among them.")
-    return found
+    return fields
 
 
 def _spans(rows: list[Row], context: str) -> tuple[Span, ...]:
@@ -124,14 +133,16 @@ def _spans(rows: list[Row], context: str) -> tuple[Span, ...]:
         return labelled_spans(context, () if given is None else given)
 
 
-def _whole(row: Row, column: str) -> int:
-    if not (found := re.fullmatch(r"\s*([0-9]{1,9})(\.0)?\s*", row.filled(column))):
+def _whole_number(row: Row, column: str) -> int:
+    number = re.fullmatch(r"\s*([0-9]{1,9})(\.0)?\s*", row.filled(column))
+    if not number:
         raise row.error(f"{column} should be a whole number, not {row.text(column)!r:.40}.")
-    return int(found[1])
+    return int(number[1])
 
 
 @contextmanager
 def _blaming(row: Row) -> Iterator[None]:
+    """Give an error from inside the block this row's file and line."""
     try:
         yield
     except InterpError as error:

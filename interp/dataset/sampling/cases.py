@@ -22,6 +22,8 @@ from interp.dataset.tasks.skills import PhraseSkill, WordSkill
 
 @dataclass(frozen=True)
 class Case:
+    """An item with the operators that it is written with, and the skills that apply to it."""
+
     kind: str
     item: Item
     operators: Sequence[Operator]
@@ -34,11 +36,13 @@ class Case:
     """The task that lends its operator or its answers under an ablation."""
 
     def shown(self) -> list[Piece]:
+        """The input as the prompt writes it."""
         if self.irrelevant and self.ablate == "operator":
             return render(self._wrapped(), [self.irrelevant])
         return render(self.item.expression, self.operators)
 
     def answers(self) -> tuple[str, ...]:
+        """Every accepted answer, the usual one first."""
         if self.irrelevant and self.ablate == "content":
             return _texts(self._wrapped(), [self.irrelevant], [0])
         return _texts(self.item.expression, self.operators, self.active)
@@ -48,13 +52,18 @@ class Case:
         stages = [[self.item.expression]]
         for slot in step_order(self.item.expression):
             applied = slot in self.active
-            stages.append([r for e in stages[-1] for r in reduce(e, self.operators, slot, applied)])
-        return [
-            tuple(dict.fromkeys(text_of(render(each, self.operators)) for each in stage))
-            for stage in stages
-        ]
+            reduced = []
+            for expression in stages[-1]:
+                reduced += reduce(expression, self.operators, slot, applied)
+            stages.append(reduced)
+        steps = []
+        for stage in stages:
+            variants = [text_of(render(expression, self.operators)) for expression in stage]
+            steps.append(tuple(dict.fromkeys(variants)))
+        return steps
 
     def skill_answers(self) -> dict[str, tuple[str, ...]]:
+        """What each skill alone would give, under the name of its kind."""
         whole = self.composite or self.item.expression
         return {
             f"simple{slot + 1}": _texts(whole, self.operators, [slot])
@@ -72,16 +81,23 @@ class Case:
         words = " ".join(word for word, _ in leaves(whole))
         copies = [words, text_of(self.shown()), *_texts(whole, self.operators, [])]
         others["copy"] = tuple(dict.fromkeys(copies))
-        named = {a for each in (others | self.skill_answers()).values() for a in each}
-        named.update(_texts(whole, self.operators, slots))
-        lax = [replace(each, skill=_optional(each.skill)) for each in self.operators]
-        kept = [slot for slot in slots if isinstance(self.operators[slot].skill, WordSkill)]
-        tries = (a for active in (slots, kept) for a in _texts(whole, lax, active))
-        others["partial"] = tuple(each for each in dict.fromkeys(tries) if each not in named)
+        classed = set(_texts(whole, self.operators, slots))
+        for answers in (others | self.skill_answers()).values():
+            classed.update(answers)
+        others["partial"] = tuple(text for text in self._half_done(whole) if text not in classed)
         return others
 
+    def _half_done(self, whole: Expression) -> list[str]:
+        """The answers with any words left unchanged, with the phrase skills and without them."""
+        slots = slots_in(whole)
+        lax = [replace(operator, skill=_optional(operator.skill)) for operator in self.operators]
+        word_slots = [slot for slot in slots if isinstance(self.operators[slot].skill, WordSkill)]
+        return list(dict.fromkeys(_texts(whole, lax, slots) + _texts(whole, lax, word_slots)))
+
     def _wrapped(self) -> Expression:
-        return (Apply(0, (tuple(word for word, _ in leaves(self.item.expression)),)),)
+        """The item's words as the operand of slot 0, where an ablation puts its irrelevant task."""
+        words = tuple(word for word, _ in leaves(self.item.expression))
+        return (Apply(slot=0, operands=(words,)),)
 
 
 def text_of(pieces: Sequence[Piece]) -> str:

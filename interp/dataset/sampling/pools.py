@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, combinations, islice, zip_longest
 
-from interp.dataset import seeded as chance
+from interp.dataset import seeded
 from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import Expression, bind, evaluate, leaves, slots_in
 from interp.dataset.tasks.skills import Words, WordSkill
@@ -59,13 +59,14 @@ class Pools(ABC):
         self, kind: str, count: int, context: int, fold: int | None = None, keep: Filter = None
     ) -> list[Item]:
         """The first `count` queries of a kind for one context, from `fold` or from each in turn."""
-        every = chance.shuffled(range(FOLDS), self.seed, "folds", kind, context)
-        streams = [
-            filter(keep, self._query_stream(kind, context, each))
-            for each in (every if fold is None else [fold])
-        ]
-        in_turn = filter(None, chain.from_iterable(zip_longest(*streams)))
-        return self._take(in_turn, count, f"{kind} queries{'' if fold is None else ' in a fold'}")
+        if fold is None:
+            folds = seeded.shuffled(range(FOLDS), self.seed, "folds", kind, context)
+            what = f"{kind} queries"
+        else:
+            folds = [fold]
+            what = f"{kind} queries in a fold"
+        streams = [filter(keep, self._query_stream(kind, context, number)) for number in folds]
+        return self._take(_in_turn(streams), count, what)
 
     @abstractmethod
     def _example_stream(self, kind: str, context: int) -> Iterator[Item]: ...
@@ -87,21 +88,29 @@ class Pools(ABC):
             ):
                 useless = 0
                 yield Item(expression, words, fold)
-            elif (useless := useless + 1) == _PATIENCE:
-                return
+            else:
+                useless += 1
+                if useless == _PATIENCE:
+                    return
 
-    def _take(self, stream: Iterable[Item], count: int, what: str) -> list[Item]:
+    def _take(self, stream: Iterator[Item], count: int, what: str) -> list[Item]:
+        """The stream's first `count` distinct items."""
         distinct: dict[Item, None] = {}
-        stream = iter(stream)
-        while len(distinct) < count and (item := next(stream, None)):
+        while len(distinct) < count:
+            item = next(stream, None)
+            if item is None:
+                raise self._too_few(len(distinct), count, what)
             distinct[item] = None
-        if len(distinct) < count:
-            none = " Its lists may be too short, or no answer may need all of an item's skills."
-            raise InterpError(
-                f"{self.task.name} has only {len(distinct)} distinct {what}, "
-                f"and {count} were asked for.{self.advice or none * (not distinct)}"
-            )
         return list(distinct)
+
+    def _too_few(self, available: int, count: int, what: str) -> InterpError:
+        advice = self.advice
+        if not advice and available == 0:
+            advice = " Its lists may be too short, or no answer may need all of an item's skills."
+        return InterpError(
+            f"{self.task.name} has only {available} distinct {what}, "
+            f"and {count} were asked for.{advice}"
+        )
 
 
 class WordPools(Pools):
@@ -119,14 +128,16 @@ class WordPools(Pools):
             room = min(room, len(families) // 2)  # A user's short list must leave some queries.
             self._context[domain] = families[:room]
             self._folds[domain] = [families[room + fold :: FOLDS] for fold in range(FOLDS)]
-            self._family.update((word, family) for family in families for word in family)
+            for family in families:
+                self._family.update(dict.fromkeys(family, family))
 
     def _places(self) -> list[tuple[str, str]]:
+        """Each kind with the name of each of its inputs."""
         return [(kind, name) for kind in self.task.shapes for name in self.task.names(kind)]
 
     def _families(self, domain: Domain, taken: set[str]) -> list[Family]:
         """The usable words in a random order, less any that overlap with an earlier one."""
-        paths = {
+        skill_paths = {
             slots
             for shape in self.task.shapes.values()
             for name, slots in leaves(shape)
@@ -134,12 +145,12 @@ class WordPools(Pools):
         }
         families: dict[frozenset[str], list[str]] = {}
         idle = 0
-        for word in chance.shuffled(domain, self.seed, "split"):
-            forms = [self._forms(word, slots) for slots in paths]
+        for word in seeded.shuffled(domain, self.seed, "split"):
+            forms = [self._forms(word, slots) for slots in skill_paths]
             if not all(forms):
                 idle += 1
                 continue
-            shown = frozenset(each.casefold() for each in chain(*forms))
+            shown = frozenset(form.casefold() for form in chain(*forms))
             if shown in families or taken.isdisjoint(shown):
                 families.setdefault(shown, []).append(word)
                 taken |= shown
@@ -149,9 +160,11 @@ class WordPools(Pools):
     def _forms(self, word: str, slots: tuple[int, ...]) -> list[str]:
         """The word, and what these skills make of it in turn. Nothing if one does nothing."""
         forms = [word]
-        for skill in (self.task.operators[slot].skill for slot in slots):
+        for slot in slots:
+            skill = self.task.operators[slot].skill
             if isinstance(skill, WordSkill):
-                if not (results := skill.results(forms[-1])) or forms[-1] in results:
+                results = skill.results(forms[-1])
+                if not results or forms[-1] in results:
                     return []
                 forms.append(results[0])
             elif not skill.rearranges:
@@ -173,22 +186,22 @@ class WordPools(Pools):
 
     def _example_stream(self, kind: str, context: int) -> Iterator[Item]:
         key = (self.seed, "examples", context)
-        decks = {
-            domain: iter(chance.shuffled(families, *key))
+        domains = [self.task.inputs[name] for name in self.task.names(kind)]
+        with_repeats = self._combine([self._context[domain] for domain in domains], *key, kind)
+        return self._items(kind, chain(self._without_repeats(kind, *key), with_repeats), None)
+
+    def _without_repeats(self, kind: str, *key: object) -> Iterator[Words]:
+        """Choices that share no word, with each other or with those of another kind."""
+        undealt = {
+            domain: iter(seeded.shuffled(families, *key))
             for domain, families in self._context.items()
         }
-        hands = {
-            (owner, name): list(islice(decks[self.task.inputs[name]], _room(owner)))
-            for owner, name in self._places()
-        }
-        fresh = (
-            tuple(family[chance.number(*key, *family) % len(family)] for family in families)
-            for families in zip(
-                *(hands[kind, name] for name in self.task.names(kind)), strict=False
-            )
-        )
-        pools = [self._context[self.task.inputs[name]] for name in self.task.names(kind)]
-        return self._items(kind, chain(fresh, self._combine(pools, *key, kind)), None)
+        dealt = {}
+        for owner, name in self._places():
+            dealt[owner, name] = list(islice(undealt[self.task.inputs[name]], _room(owner)))
+        per_input = [dealt[kind, name] for name in self.task.names(kind)]
+        for families in zip(*per_input, strict=False):
+            yield tuple(family[seeded.number(*key, *family) % len(family)] for family in families)
 
     def _query_stream(self, kind: str, context: int, fold: int) -> Iterator[Item]:
         pools = [self._folds[self.task.inputs[name]][fold] for name in self.task.names(kind)]
@@ -196,6 +209,7 @@ class WordPools(Pools):
         return self._items(kind, self._combine(pools, *key), fold)
 
     def _combine(self, pools: list[list[Family]], *key: object) -> Iterator[Words]:
+        """Every choice of a word from each pool, no two of one family, in a random order."""
         for words in _random_product([list(chain(*pool)) for pool in pools], *key):
             if len({self._family[word] for word in words}) == len(words):
                 yield words
@@ -217,13 +231,24 @@ class ItemPools(Pools):
 
     def _fold(self, words: Words) -> int | None:
         # Sorted, so that `3 @ 4` in the context rules out `4 @ 3` as a query.
-        lot, fold = divmod(chance.number(self.seed, "split", *sorted(words)), FOLDS)
+        lot, fold = divmod(seeded.number(self.seed, "split", *sorted(words)), FOLDS)
         return None if lot % 3 == 0 else fold
 
 
 @lru_cache(maxsize=32)
 def split(task: Definition, seed: int) -> Pools:
-    return (WordPools if task.holds_out_words else ItemPools)(task, seed)
+    """The task's items, divided between contexts and the folds of queries."""
+    if task.holds_out_words:
+        return WordPools(task, seed)
+    return ItemPools(task, seed)
+
+
+def _in_turn(streams: Sequence[Iterator[Item]]) -> Iterator[Item]:
+    """An item from each stream, round after round, until all have ended."""
+    for items in zip_longest(*streams):
+        for item in items:
+            if item is not None:
+                yield item
 
 
 def _room(kind: str) -> int:
@@ -232,7 +257,7 @@ def _room(kind: str) -> int:
 
 def _random_product(domains: Sequence[Sequence[str]], *key: object) -> Iterator[Words]:
     """Every choice of one word from each domain, in a random order."""
-    for index in chance.permutation(math.prod(map(len, domains)), *key):
+    for index in seeded.permutation(math.prod(map(len, domains)), *key):
         words = []
         for domain in domains:
             index, place = divmod(index, len(domain))

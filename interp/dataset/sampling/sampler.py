@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from interp.dataset import seeded as chance
+from interp.dataset import seeded
 from interp.dataset.episode import Episode
 from interp.dataset.sampling.cases import Case, text_of
 from interp.dataset.sampling.pools import Filter, Item, split
@@ -27,13 +27,14 @@ def sample_episode(
 ) -> Episode:
     """The seed's episode number `context`, with queries from one fold or from all."""
     sampler = Sampler(task, settings)
-    each, left = divmod(settings.queries, len(task.simple_kinds))
-    counts = {kind: each + (index < left) for index, kind in enumerate(task.simple_kinds)}
-    queries = [
-        sampler.case(kind, item)
-        for kind, count in {COMPOSITE: settings.queries, **counts}.items()
-        for item in sampler.pools.queries(kind, count, context, fold, keep)
-    ]
+    per_kind, left_over = divmod(settings.queries, len(task.simple_kinds))
+    counts = {COMPOSITE: settings.queries}
+    for index, kind in enumerate(task.simple_kinds):
+        counts[kind] = per_kind + 1 if index < left_over else per_kind
+    queries = []
+    for kind, count in counts.items():
+        items = sampler.pools.queries(kind, count, context, fold, keep)
+        queries += [sampler.case(kind, item) for item in items]
     return sampler.episode(context, queries)
 
 
@@ -58,8 +59,13 @@ def example_of(task: Definition, kind: str) -> tuple[str, str]:
 
 
 def example_counts(task: Definition, settings: EpisodeSettings) -> dict[str, int]:
-    own = {"simple1": settings.k1, "simple2": settings.k2, COMPOSITE: settings.kc}
-    return {kind: settings.k if (n := own.get(kind)) is None else n for kind in task.shapes}
+    """How many examples of each kind a context holds: `k`, unless `k1`, `k2` or `kc` is set."""
+    overrides = {"simple1": settings.k1, "simple2": settings.k2, COMPOSITE: settings.kc}
+    counts = {}
+    for kind in task.shapes:
+        override = overrides.get(kind)
+        counts[kind] = settings.k if override is None else override
+    return counts
 
 
 def write(
@@ -77,23 +83,29 @@ def write(
 
 
 class Sampler:
+    """Poses a task's items under one choice of settings, and draws the contexts for them."""
+
     def __init__(self, task: Definition, settings: EpisodeSettings) -> None:
-        self.task, self.settings, self.pools = task, settings, split(task, settings.seed)
+        self.task, self.settings = task, settings
+        self.pools = split(task, settings.seed)
         self.operators = chosen_operators(task, settings.operators)
         self.irrelevant = None if settings.ablate == "none" else self._irrelevant()
 
     def _irrelevant(self) -> Operator:
-        if (other := self.task.irrelevant) is None:
+        other = self.task.irrelevant
+        if other is None:
             raise InterpError(f"{self.task.name} declares no irrelevant task to ablate with.")
-        for own in self.operators:
-            if own.name == other.name or set(own.symbol.split()) & set(other.symbol.split()):
+        for operator in self.operators:
+            shared_symbols = set(operator.symbol.split()) & set(other.symbol.split())
+            if operator.name == other.name or shared_symbols:
                 raise InterpError(
                     f"Cannot ablate {self.task.name}: its irrelevant task, {other.name} written "
-                    f"{other.symbol!r}, collides with {own.name} written {own.symbol!r}."
+                    f"{other.symbol!r}, collides with {operator.name} written {operator.symbol!r}."
                 )
         return other
 
     def case(self, kind: str, item: Item) -> Case:
+        """The item as an example or a query of this kind."""
         case = Case(kind, item, self.operators, slots_in(item.expression))
         if kind == COMPOSITE:
             return replace(case, ablate=self.settings.ablate, irrelevant=self.irrelevant)
@@ -104,10 +116,11 @@ class Sampler:
         return replace(case, composite=bind(self.task.shapes[COMPOSITE], words))
 
     def episode(self, context: int, queries: Sequence[Case]) -> Episode:
+        """The seed's context of this number, with these queries."""
         # Each example has a fixed rank, so adding examples never reorders the ones already there.
-        ranked = {
-            chance.number(self.settings.seed, "order", context, kind, index): self.case(kind, item)
-            for kind, count in example_counts(self.task, self.settings).items()
-            for index, item in enumerate(self.pools.examples(kind, count, context))
-        }
+        ranked = {}
+        for kind, count in example_counts(self.task, self.settings).items():
+            for index, item in enumerate(self.pools.examples(kind, count, context)):
+                rank = seeded.number(self.settings.seed, "order", context, kind, index)
+                ranked[rank] = self.case(kind, item)
         return write(self.task, self.settings, [ranked[rank] for rank in sorted(ranked)], queries)

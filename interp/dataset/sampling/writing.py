@@ -15,6 +15,8 @@ ARROW, MISSING = " -> ", "???"
 
 @dataclass(frozen=True)
 class Writer:
+    """Writes cases with a task's template, in one style."""
+
     style: str
     steps: Sequence[int]
     """The task's slots, in the order in which the composite applies them."""
@@ -24,7 +26,9 @@ class Writer:
         """The examples, in order, as a context, and the queries against it."""
         context, spans = "", []
         for number, case in enumerate(examples):
-            for text, part in (piece for piece in self._example(case) if piece.text):
+            for text, part in self._example(case):
+                if not text:
+                    continue
                 spans.append(Span(len(context), len(context) + len(text), number, case.kind, part))
                 context += text
         return Episode(context, tuple(map(self._query, queries)), tuple(spans))
@@ -37,9 +41,9 @@ class Writer:
     def _chain(self, case: Case) -> Chain | None:
         if self.style not in ("cot", "expcot"):
             return None
-        stages, full = case.chain(), len(self.steps) + 1
-        for text in (text for stage in stages for text in stage if ARROW.strip() in text):
-            raise InterpError(f"The style {self.style} ends a step at ->, which {text!r} holds.")
+        stages = case.chain()
+        self._check_no_arrow(stages)
+        full = len(self.steps) + 1
         if len(stages) == full:
             return Chain(tuple(stages), full - 1, numbered=self.style == "expcot")
         if self.style == "cot":
@@ -47,13 +51,23 @@ class Writer:
         # A simple example is a composite one with every step but its own missing.
         (slot,) = case.active
         before = self.steps.index(slot)
-        padded = [(MISSING,)] * before + stages + [(MISSING,)] * (full - before - 2)
+        after = full - before - 2
+        padded = [(MISSING,)] * before + stages + [(MISSING,)] * after
         return Chain(tuple(padded), before + 1, numbered=True)
+
+    def _check_no_arrow(self, stages: Sequence[tuple[str, ...]]) -> None:
+        for stage in stages:
+            for text in stage:
+                if ARROW.strip() in text:
+                    raise InterpError(
+                        f"The style {self.style} ends a step at ->, which {text!r} holds."
+                    )
 
     def _example(self, case: Case) -> list[Piece]:
         chain = self._chain(case) or Chain((case.answers(),), 0, numbered=False)
         pieces = self._question(case)
-        for index, (text, *_) in enumerate(chain.steps):
+        for index, variants in enumerate(chain.steps):
+            text = variants[0]
             pieces.append(Piece(_before(chain, index, self.template.before_answer), "template"))
             pieces.append(Piece(text, "template" if text == MISSING else "answer"))
         return [*pieces, Piece(self.template.after_answer, "template")]
@@ -73,15 +87,20 @@ class Writer:
         )
 
 
-def _before(chain: Chain, index: int, first: str) -> str:
-    return (ARROW if index else first) + (f"Step{index + 1}: " if chain.numbered else "")
+def _before(chain: Chain, index: int, before_answer: str) -> str:
+    """What is written ahead of a step."""
+    lead = before_answer if index == 0 else ARROW
+    if chain.numbered:
+        lead += f"Step{index + 1}: "
+    return lead
 
 
 def around_answer(query: Query) -> tuple[str, str]:
     """What a right output holds before its final answer, and after it on the same line."""
-    if (chain := query.chain) is None:
+    chain = query.chain
+    if chain is None:
         return query.before_answer, ""
     leads = [_before(chain, index, query.before_answer) for index in range(len(chain.steps))]
     steps = [lead + step[0] for lead, step in zip(leads, chain.steps, strict=True)]
-    at = chain.answer_step
-    return "".join(steps[:at]) + leads[at], "".join(steps[at + 1 :])
+    answer_step = chain.answer_step
+    return "".join(steps[:answer_step]) + leads[answer_step], "".join(steps[answer_step + 1 :])

@@ -12,10 +12,9 @@ DATA = _PACKAGE / "data" if (_PACKAGE / "data" / "tasks").is_dir() else _PACKAGE
 @cache
 def word_list(name: str) -> dict[str, tuple[str, ...]]:
     """Each word of a list, with its accepted outputs, the usual one first."""
+    outputs = {}
     with (DATA / "words" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
-        return {
-            row["input"]: tuple(
-                filter(None, [row.get("output"), *row.get("alternatives", "").split("|")])
-            )
-            for row in csv.DictReader(file)
-        }
+        for row in csv.DictReader(file):
+            cells = [row.get("output"), *row.get("alternatives", "").split("|")]
+            outputs[row["input"]] = tuple(cell for cell in cells if cell)
+    return outputs

@@ -21,13 +21,14 @@ class Template(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Template":
-        found = re.fullmatch(r"(.*)\{input\}(.+)\{output\}(.*)", text, re.DOTALL)
-        if not found or len(re.findall(r"\{\w+\}", text)) != 2:
+        """Read a template with the fields `{input}` and `{output}`."""
+        match = re.fullmatch(r"(.*)\{input\}(.+)\{output\}(.*)", text, re.DOTALL)
+        if not match or len(re.findall(r"\{\w+\}", text)) != 2:
             raise InterpError(
                 f"Bad template {text!r}: it needs {{input}}, some text, then {{output}}, and no "
                 "other field."
             )
-        opening, between, after = found.groups()
+        opening, between, after = match.groups()
         if after and not after.startswith("\n"):
             raise InterpError(
                 f"Bad template {text!r}: an answer is read up to a line break, so one must follow "

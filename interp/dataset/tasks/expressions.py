@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from interp.dataset.tasks.skills import Skill, Words, WordSkill
 from interp.errors import InterpError, unknown
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,15 @@ class Piece(NamedTuple):
 
 def parse(source: str, skills: Sequence[str]) -> Expression:
     """Read `swap(opposition(a b))` or `two-sum(a, b)`. Bare names are left as words."""
-    tokens = iter([*re.findall(r"[\w-]+\(?|\S", source), ""])
+    tokens = iter(re.findall(r"[\w-]+\(?|\S", source))
 
     def until_separator() -> tuple[Expression, str]:
         nodes: list[str | Apply] = []
-        while (token := next(tokens, "")) not in (",", ")", ""):
+        for token in tokens:
+            if token in (",", ")"):
+                return tuple(nodes), token
             nodes.append(application(token[:-1]) if token.endswith("(") else token)
-        return tuple(nodes), token
+        return tuple(nodes), ""
 
     def application(name: str) -> Apply:
         operands, separator = [], ","
@@ -83,6 +87,7 @@ def leaves(
 
 
 def slots_in(expression: Expression) -> frozenset[int]:
+    """The slots of every skill that the expression applies."""
     return frozenset(slot for _, slots in leaves(expression) for slot in slots)
 
 
@@ -97,12 +102,14 @@ def step_order(expression: Expression) -> list[int]:
 
 def bind(expression: Expression, values: Mapping[str, str]) -> Expression:
     """Put words in place of the names."""
-    return tuple(
-        values[node]
-        if isinstance(node, str)
-        else Apply(node.slot, tuple(bind(operand, values) for operand in node.operands))
-        for node in expression
-    )
+    nodes: list[str | Apply] = []
+    for node in expression:
+        if isinstance(node, str):
+            nodes.append(values[node])
+        else:
+            operands = tuple(bind(operand, values) for operand in node.operands)
+            nodes.append(Apply(node.slot, operands))
+    return tuple(nodes)
 
 
 def render(
@@ -144,11 +151,19 @@ def evaluate(
         if node.slot not in active:
             return operands[0]
         skill = operators[node.slot].skill
+        accepted: list[Words] = []
         if isinstance(skill, WordSkill):
-            return [each for words in operands[0] for each in product(*map(skill.results, words))]
-        return [words for choice in product(*operands) if (words := skill.result(*choice))]
+            for words in operands[0]:
+                per_word = [skill.results(word) for word in words]
+                accepted += product(*per_word)
+        else:
+            for choice in product(*operands):
+                if result := skill.result(*choice):
+                    accepted.append(result)
+        return accepted
 
-    return list(dict.fromkeys(tuple(chain(*parts)) for parts in product(*map(results, expression))))
+    joined = _side_by_side([results(node) for node in expression])
+    return list(dict.fromkeys(joined))
 
 
 def reduce(
@@ -164,4 +179,9 @@ def reduce(
         inner = [reduce(operand, operators, slot, active) for operand in node.operands]
         return [(Apply(node.slot, operands),) for operands in product(*inner)]
 
-    return [tuple(chain(*parts)) for parts in product(*map(variants, expression))]
+    return _side_by_side([variants(node) for node in expression])
+
+
+def _side_by_side(choices: Sequence[Sequence[tuple[T, ...]]]) -> list[tuple[T, ...]]:
+    """Every way to pick one of each node's choices, joined from left to right."""
+    return [tuple(chain.from_iterable(parts)) for parts in product(*choices)]

@@ -13,9 +13,8 @@ from interp.errors import InterpError
 
 def table_words(path: Path) -> list[str]:
     """The column `input`."""
-    return [
-        _word(row, "input") for row in read_table(path, [["input"]], ["output", "alternatives"])
-    ]
+    rows = read_table(path, [["input"]], ["output", "alternatives"])
+    return [_word(row, "input") for row in rows]
 
 
 def table_skill(path: Path) -> WordSkill:
@@ -28,32 +27,42 @@ def table_skill(path: Path) -> WordSkill:
 
 
 def _word(row: Row, column: str) -> str:
-    if "\n" in (word := row.filled(column).strip()):
+    word = row.filled(column).strip()
+    if "\n" in word:
         raise row.error(f"{column} holds a line break, and an answer ends at the first one.")
     return word
 
 
 def function_skill(name: str, function: Callable[..., Any], operands: int, whole: bool) -> Skill:
-    """Called once for each input, so that a prompt's steps and answers agree whatever it does."""
+    """A user's function as a skill: of each word, or of its operands taken whole.
+
+    It is called once for each input, so that a prompt's steps and answers agree whatever it does.
+    """
+    takes_phrases = whole or operands > 1
 
     @cache
     def results(*texts: str) -> list[str]:
         call = f"{name}({', '.join(map(repr, texts))})"
         try:
-            found = function(*texts)
+            returned = function(*texts)
         except Exception as error:
             raise InterpError(
                 f"{call} raised {error!r}. A skill should return None where it does not apply."
             ) from error
-        listed = [] if found is None else found if isinstance(found, list | tuple) else [found]
-        if not all(map(_is_answer, listed)) or (len(listed) > 1 and (whole or operands > 1)):
-            raise InterpError(f"{call} should give one line of text, not {found!r:.60}.")
-        return [str(each).strip() for each in listed]
+        if returned is None:
+            return []
+        answers = returned if isinstance(returned, list | tuple) else [returned]
+        if not all(map(_is_answer, answers)) or (takes_phrases and len(answers) > 1):
+            raise InterpError(f"{call} should give one line of text, not {returned!r:.60}.")
+        return [str(answer).strip() for answer in answers]
 
     def of_phrases(*phrases: Words) -> Words:
-        return tuple(word for text in results(*map(" ".join, phrases)) for word in text.split())
+        answers = results(*(" ".join(words) for words in phrases))
+        return tuple(answers[0].split()) if answers else ()
 
-    return PhraseSkill(of_phrases, operands) if whole or operands > 1 else WordSkill(results)
+    if takes_phrases:
+        return PhraseSkill(of_phrases, operands)
+    return WordSkill(results)
 
 
 def _is_answer(value: Any) -> bool:

@@ -32,8 +32,12 @@ Skill = WordSkill | PhraseSkill
 
 def _from_list(name: str) -> WordSkill:
     def look_up(word: str) -> list[str]:
-        same_case = str.upper if word.isupper() else str.title if word.istitle() else str.lower
-        return [same_case(result) for result in word_list(name).get(word.lower(), ())]
+        results = word_list(name).get(word.lower(), ())
+        if word.isupper():
+            return [result.upper() for result in results]
+        if word.istitle():
+            return [result.title() for result in results]
+        return [result.lower() for result in results]
 
     return WordSkill(look_up)
 
@@ -43,20 +47,26 @@ def _integer(words: Words) -> int | None:
 
 
 def _plus_one(word: str) -> list[str]:
-    return [] if (number := _integer((word,))) is None else [str(number + 1)]
+    number = _integer((word,))
+    return [] if number is None else [str(number + 1)]
 
 
 def _arithmetic(rule: Callable[[int, int], int | None]) -> PhraseSkill:
     def result(first: Words, second: Words) -> Words:
         a, b = _integer(first), _integer(second)
-        return () if a is None or b is None or (c := rule(a, b)) is None else (str(c),)
+        if a is None or b is None:
+            return ()
+        value = rule(a, b)
+        return () if value is None else (str(value),)
 
     return PhraseSkill(result, operands=2)
 
 
 def _spelled_sum(first: Words, second: Words) -> Words:
-    total = sum(VALUES.get(" ".join(words), len(NUMERALS)) for words in (first, second))
-    return tuple(NUMERALS[total : total + 1])
+    a, b = VALUES.get(" ".join(first)), VALUES.get(" ".join(second))
+    if a is None or b is None or a + b >= len(NUMERALS):
+        return ()
+    return (NUMERALS[a + b],)
 
 
 SKILLS: dict[str, Skill] = {

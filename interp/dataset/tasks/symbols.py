@@ -11,6 +11,7 @@ _SPARE = {1: ("&", "%", "$", "!", ";", "|", "^", "~"), 2: ("[ ]", "{ }", "< >", 
 
 
 def has_operators(task: Definition) -> bool:
+    """Whether every skill is written with a symbol."""
     return all(operator.symbol for operator in task.operators)
 
 
@@ -21,15 +22,20 @@ def chosen_operators(task: Definition, symbols: str | None) -> tuple[Operator, .
     if not has_operators(task):
         raise InterpError(f"{task.name} has no operators to replace.")
     chosen = [" ".join(symbol.split()) for symbol in symbols.split(",")]
-    own = ",".join(operator.symbol for operator in task.operators)
-    if len(chosen) != len(task.operators) or any(
-        len(symbol.split()) not in (1, len(operator.symbol.split()))
-        for symbol, operator in zip(chosen, task.operators, strict=True)
-    ):
-        raise InterpError(f"Bad operators {symbols!r}: {task.name} needs a list like {own!r}.")
+    if len(chosen) != len(task.operators) or not all(map(_fits, chosen, task.operators)):
+        usual = ",".join(operator.symbol for operator in task.operators)
+        raise InterpError(f"Bad operators {symbols!r}: {task.name} needs a list like {usual!r}.")
     if len(set(chosen)) < len(chosen):
         raise InterpError(f"Bad operators {symbols!r}: each skill needs a symbol of its own.")
-    return tuple(replace(o, symbol=s) for o, s in zip(task.operators, chosen, strict=True))
+    return tuple(
+        replace(operator, symbol=symbol)
+        for operator, symbol in zip(task.operators, chosen, strict=True)
+    )
+
+
+def _fits(symbol: str, operator: Operator) -> bool:
+    """One symbol can stand for any operator, and a bracket only for a bracket."""
+    return len(symbol.split()) in (1, len(operator.symbol.split()))
 
 
 def twins(operators: Sequence[Operator], avoid: Collection[Operator] = ()) -> tuple[Operator, ...]:
@@ -37,8 +43,8 @@ def twins(operators: Sequence[Operator], avoid: Collection[Operator] = ()) -> tu
     used = {part for operator in (*operators, *avoid) for part in operator.symbol.split()}
     result = []
     for operator in operators:
-        form = _SPARE[len(operator.symbol.split())]
-        symbol = next((each for each in form if used.isdisjoint(each.split())), None)
+        spares = _SPARE[len(operator.symbol.split())]
+        symbol = next((spare for spare in spares if used.isdisjoint(spare.split())), None)
         if symbol is None:
             raise InterpError(f"No unused symbol is left to pair with {operator.symbol!r}.")
         used.update(symbol.split())

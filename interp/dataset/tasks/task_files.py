@@ -26,17 +26,25 @@ from interp.dataset.tasks.skills import SKILLS, PhraseSkill, Skill
 from interp.dataset.tasks.task_keys import InputKeys, OperatorKeys, TaskKeys, task_keys
 from interp.errors import InterpError, unknown
 
+# By the number of operands, then the number of symbols.
+_USUAL_FORMATS = {
+    1: {0: "{x}", 1: "{op} {x}", 2: "{op} {x} {op}"},
+    2: {0: "{x} {y}", 1: "{x} {op} {y}", 2: "{op} {x} {y} {op}"},
+}
+
 
 def read_definition(path: Path) -> Definition:
+    """The task in a `.toml` file. Errors name the file."""
     text = read_text(path)
     try:
         return define(path.stem, tomllib.loads(text), path.parent)
     except (InterpError, tomllib.TOMLDecodeError) as error:
-        raise InterpError(f"{path}: {str(error).removesuffix('.')}.".replace("?.", "?")) from None
+        message = f"{path}: {str(error).removesuffix('.')}."
+        raise InterpError(message.replace("?.", "?")) from None
 
 
 def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
-    """Tables are looked for from `folder`."""
+    """The task that the keys in `source` describe. Its tables are looked for from `folder`."""
     keys = task_keys(source)
     shapes = _shapes(keys)
     operators = [
@@ -47,7 +55,7 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
         name=name,
         operators=tuple(operators),
         shapes=shapes,
-        inputs={name: _words(name, each, folder) for name, each in keys.inputs.items()},
+        inputs={name: _words(name, input_keys, folder) for name, input_keys in keys.inputs.items()},
         holds_out_words=keys.hold_out == "words",
         irrelevant=_operator(keys.irrelevant, 1, folder) if keys.irrelevant else None,
         template=Template.of(keys.template),
@@ -71,7 +79,7 @@ def _shapes(keys: TaskKeys) -> dict[str, Expression]:
             raise InterpError(f"Bad skill {name!r}: each needs its own name, of letters and -.")
     shapes = {COMPOSITE: parse(keys.composite, names)}
     for slot, skill in enumerate(keys.skills):
-        use = next((each for each in _applications(shapes[COMPOSITE]) if each.slot == slot), None)
+        use = next((node for node in _applications(shapes[COMPOSITE]) if node.slot == slot), None)
         if use is None:
             raise InterpError(f"The composite does not use the skill {skill.name}.")
         bare = tuple(tuple(name for name, _ in leaves(operand)) for operand in use.operands)
@@ -89,8 +97,8 @@ def _shapes(keys: TaskKeys) -> dict[str, Expression]:
 
 
 def _operands(name: str, slot: int, shapes: dict[str, Expression]) -> int:
-    uses = (each for shape in shapes.values() for each in _applications(shape))
-    counts = {len(each.operands) for each in uses if each.slot == slot}
+    uses = (node for shape in shapes.values() for node in _applications(shape))
+    counts = {len(node.operands) for node in uses if node.slot == slot}
     if counts not in ({1}, {2}):
         raise InterpError(f"Give {name} one operand everywhere, or two everywhere.")
     return counts.pop()
@@ -102,18 +110,15 @@ def _operator(
     symbols = keys.operator.split()
     if len(symbols) > 2:
         raise InterpError(f"The operator of {keys.name} should be one symbol, or a bracket's two.")
-    usual = [
-        ("{x}", "{op} {x}", "{op} {x} {op}"),
-        ("{x} {y}", "{x} {op} {y}", "{op} {x} {y} {op}"),
-    ][operands - 1][len(symbols)]
+    usual = _USUAL_FORMATS[operands][len(symbols)]
     form = usual if keys.format is None else keys.format
     nested = form if nested is None else nested
-    for each in (form, nested):
-        fields = re.findall(r"\{\w+\}", each)
+    for text in (form, nested):
+        fields = re.findall(r"\{\w+\}", text)
         needed = set(re.findall(r"\{\w+\}", usual))
-        if set(fields) != needed or fields.count("{op}") < len(symbols) or "\n" in each:
+        if set(fields) != needed or fields.count("{op}") < len(symbols) or "\n" in text:
             raise InterpError(
-                f"The format {each!r} does not fit the operator and operands of {keys.name}: "
+                f"The format {text!r} does not fit the operator and operands of {keys.name}: "
                 f"it should be one line with the fields of {usual!r}."
             )
     return Operator(keys.name, _skill(keys, operands, folder), " ".join(symbols), form, nested)
@@ -129,16 +134,19 @@ def _skill(keys: OperatorKeys, operands: int, folder: Path) -> Skill:
     if not keys.table and keys.name not in SKILLS:
         raise InterpError(f"{unknown('skill', keys.name, SKILLS)} Or give it a table.")
     skill = table_skill(folder / keys.table.expanduser()) if keys.table else SKILLS[keys.name]
-    if operands != (takes := skill.operands if isinstance(skill, PhraseSkill) else 1):
+    takes = skill.operands if isinstance(skill, PhraseSkill) else 1
+    if operands != takes:
+        noun = "operands" if takes > 1 else "operand"
         raise InterpError(
-            f"{keys.name} takes {takes} operand{'s' * (takes > 1)}, not {operands}. A comma "
+            f"{keys.name} takes {takes} {noun}, not {operands}. A comma "
             "separates operands, and a space separates the words of one."
         )
     return skill
 
 
 def _words(name: str, keys: InputKeys, folder: Path) -> tuple[str, ...]:
-    if sum(each is not None for each in (keys.words, keys.table, keys.values, keys.numbers)) != 1:
+    sources = (keys.words, keys.table, keys.values, keys.numbers)
+    if sum(source is not None for source in sources) != 1:
         raise InterpError(f"Give the input {name} one of words, table, values and numbers.")
     if keys.spelled and not keys.numbers:
         raise InterpError(f"spelled is only for numbers, and the input {name} has none.")
@@ -147,18 +155,23 @@ def _words(name: str, keys: InputKeys, folder: Path) -> tuple[str, ...]:
     elif keys.table:
         words = table_words(folder / keys.table.expanduser())
     elif keys.words is not None:
-        if keys.words not in (lists := sorted(p.stem for p in (DATA / "words").glob("*.csv"))):
+        lists = sorted(path.stem for path in (DATA / "words").glob("*.csv"))
+        if keys.words not in lists:
             raise InterpError(f"{unknown('word list', keys.words, lists)} A file goes under table.")
         words = list(word_list(keys.words))
     else:
         words = [word.strip() for word in keys.values or ()]
         if any(len(word.splitlines()) != 1 for word in words):
             raise InterpError(f"Each value of the input {name} should be one line of text.")
-    return tuple(dict.fromkeys(map(str.title, words) if keys.title_case else words))
+    if keys.title_case:
+        words = [word.title() for word in words]
+    return tuple(dict.fromkeys(words))
 
 
 def _numbers(name: str, first: int, last: int, spelled: bool) -> list[str]:
-    if not 0 <= last - first < limits.ROWS or (spelled and not 0 <= first <= last < len(NUMERALS)):
+    within_limit = 0 <= last - first < limits.ROWS
+    spellable = first >= 0 and last < len(NUMERALS)
+    if not within_limit or (spelled and not spellable):
         raise InterpError(
             f"The numbers of the input {name} should be [first, last], at most {limits.ROWS:,} "
             f"of them, and from 0 to {len(NUMERALS) - 1} if spelled."

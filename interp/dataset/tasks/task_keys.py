@@ -73,18 +73,20 @@ _TABLES: dict[str, type[_Keys]] = {
 
 
 def task_keys(source: dict[str, Any]) -> TaskKeys:
-    if isinstance(version := source.get("format_version"), int) and version > FORMAT_VERSION:
+    """The keys, validated. The error names up to three problems at once."""
+    version = source.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise InterpError("It is written for a newer interp-compose. Upgrade to open it.")
     try:
         return TaskKeys(**source)
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the news.
-        problems = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise InterpError(" ".join(map(_explain, problems[:3]))) from None
 
 
 def _explain(problem: Any) -> str:
-    path = [str(each + 1 if isinstance(each, int) else each) for each in problem["loc"]]
+    path = [str(step + 1 if isinstance(step, int) else step) for step in problem["loc"]]
     if problem["type"] == "extra_forbidden":
         *above, key = path
         if above and key in TaskKeys.model_fields:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from interp.dataset.catalogue import definition
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import check_comparable, own_episodes
-from interp.dataset.sampling.pools import FOLDS, Filter
+from interp.dataset.sampling.pools import FOLDS, Filter, Item
 from interp.dataset.sampling.sampler import sample_episode
 from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import Operator
@@ -19,6 +19,8 @@ from interp.experiments.probe.settings import ProbeSettings
 
 @dataclass
 class Designs:
+    """The episodes of every design that a probe run uses."""
+
     episodes: dict[tuple[str, str], list[Episode]] = field(default_factory=dict)
     """By design and by role: `main`, or `transfer` for those that probes are only tested on."""
     left_out: str | None = None
@@ -28,54 +30,64 @@ class Designs:
 
 
 def probe_designs(settings: ProbeSettings) -> Designs:
-    """With several contexts, each takes its queries from one fold, so one split holds out both."""
+    """The episodes of the plain design, the matched one or both, or else the user's own.
+
+    With several contexts, each takes its queries from one fold, so one split holds out both.
+    """
     if settings.prompts is not None:
-        return _own(settings)
+        return _user_design(settings)
     task, target = definition(settings.task), _transfer_target(settings)
     designs = Designs(unit="contexts" if settings.contexts > 1 else "queries")
     if settings.contexts == 1 and settings.queries < FOLDS * len(task.operators):
         raise InterpError(f"One context needs {FOLDS * len(task.operators)} queries or more.")
     if settings.design != "matched":
-        main = designs.episodes["plain", "main"] = _plain(settings)
+        main = _plain(settings)
+        designs.episodes["plain", "main"] = main
         if target:
             designs.episodes["plain", "transfer"] = _plain(target, _unseen(main, task))
     if settings.design == "both":
-        reasons = (why_not_matched(definition(e.task), e) for e in (settings, target) if e)
-        designs.left_out = next(filter(None, reasons), None)
-    if settings.design != "plain" and not designs.left_out:
-        try:
-            main = designs.episodes["matched", "main"] = matched_episodes(task, settings)
-        except InterpError as error:
-            if settings.design == "matched":
-                raise
-            designs.left_out = str(error).removesuffix(".")  # A user's table can be too short.
-            return designs
-        if target:
-            designs.episodes["matched", "transfer"] = matched_episodes(
-                definition(target.task), target, _trained_symbols(settings), _unseen(main, task)
-            )
+        designs.left_out = why_not_matched(task, settings)
+        if target and not designs.left_out:
+            designs.left_out = why_not_matched(definition(target.task), target)
+    if settings.design == "plain" or designs.left_out:
+        return designs
+    try:
+        main = matched_episodes(task, settings)
+    except InterpError as error:
+        if settings.design == "matched":
+            raise
+        designs.left_out = str(error).removesuffix(".")  # A user's table can be too short.
+        return designs
+    designs.episodes["matched", "main"] = main
+    if target:
+        designs.episodes["matched", "transfer"] = matched_episodes(
+            definition(target.task), target, _trained_symbols(settings), _unseen(main, task)
+        )
     return designs
 
 
-def _own(settings: ProbeSettings) -> Designs:
+def _user_design(settings: ProbeSettings) -> Designs:
     episodes = own_episodes(settings)
     check_comparable(episodes, "probe", 1)
-    others = [k for k in dict.fromkeys(episodes[0].kinds) if not re.fullmatch(r"simple\d+", k)]
-    if settings.target == "composite" and others != [COMPOSITE]:
+    not_simple = {kind for kind in episodes[0].kinds if not re.fullmatch(r"simple\d+", kind)}
+    if settings.target == "composite" and not_simple != {COMPOSITE}:
         raise InterpError("The target composite needs the kinds composite, simple1, simple2, ...")
     dealt, whole_contexts = with_folds(episodes, settings.seed)
     return Designs({("own", "main"): dealt}, unit="contexts" if whole_contexts else "queries")
 
 
 def _plain(settings: ProbeSettings, keep: Filter = None) -> list[Episode]:
-    task, several = definition(settings.task), settings.contexts > 1
+    task = definition(settings.task)
+    if settings.contexts == 1:
+        return [sample_episode(task, settings, keep=keep)]
     return [
-        sample_episode(task, settings, context, context % FOLDS if several else None, keep)
+        sample_episode(task, settings, context, fold=context % FOLDS, keep=keep)
         for context in range(settings.contexts)
     ]
 
 
 def _transfer_target(settings: ProbeSettings) -> ProbeSettings | None:
+    """The settings of the prompts that probes are only tested on, if any are asked for."""
     if not settings.transfer_task and not settings.transfer_operators:
         return None
     task = settings.transfer_task or settings.task
@@ -94,21 +106,24 @@ def _unseen(main: list[Episode], task: Definition) -> Filter:
     """Another task splits its words anew: refuse those that the probe for their fold trains on."""
     if not task.holds_out_words:
         return None
-    folds = {
-        word.casefold(): query.fold
-        for episode in main
-        for query in episode.queries
-        for word in (*query.items, *query.answers[0].split())
-    }
-    return lambda item: all(folds.get(w.casefold(), item.fold) == item.fold for w in item.words)
+    folds = {}
+    for episode in main:
+        for query in episode.queries:
+            for word in (*query.items, *query.answers[0].split()):
+                folds[word.casefold()] = query.fold
+
+    def keeps_its_fold(item: Item) -> bool:
+        return all(folds.get(word.casefold(), item.fold) == item.fold for word in item.words)
+
+    return keeps_its_fold
 
 
 def _trained_symbols(settings: ProbeSettings) -> tuple[Operator, ...]:
     """What a transfer to other symbols must not reuse, on either side of a matched pair."""
     if not settings.transfer_operators:
         return ()
-    own = chosen_operators(definition(settings.task), settings.operators)
-    trained = (*own, *twins(own))
+    operators = chosen_operators(definition(settings.task), settings.operators)
+    trained = (*operators, *twins(operators))
     used = [part for operator in trained for part in operator.symbol.split()]
     if set(used) & set(settings.transfer_operators.replace(",", " ").split()):
         raise InterpError(f"The matched design trains on {' '.join(used)}: transfer to others.")

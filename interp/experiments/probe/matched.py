@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection
 from itertools import cycle, product
 
-from interp.dataset import seeded as chance
+from interp.dataset import seeded
 from interp.dataset.episode import Episode
 from interp.dataset.sampling.cases import Case
 from interp.dataset.sampling.pools import FOLDS, Filter, Item, split
@@ -27,11 +27,13 @@ CELLS = {
     "neither": frozenset[int](),
 }
 _KINDS = {active: kind for kind, active in CELLS.items()}
+# For each of the two skills, which of its two symbols.
 _CHOICES = list(product((0, 1), repeat=2))
 BLOCK = len(_CHOICES)
 
 
 def why_not_matched(task: Definition, settings: PromptSettings) -> str | None:
+    """Why the matched design does not fit the task and the settings, or None if it does."""
     if not has_operators(task):
         return f"{task.name} has no operators to counterbalance"
     if len(task.operators) != 2:
@@ -65,11 +67,13 @@ def matched_episodes(
     first = chosen_operators(task, settings.operators)
     variants = list(zip(first, twins(first, avoid), strict=True))
     pools = split(task, settings.seed)
-    examples = len(CELLS) * math.ceil(sum(example_counts(task, settings).values()) / len(CELLS))
+    plain_examples = sum(example_counts(task, settings).values())
+    examples = len(CELLS) * math.ceil(plain_examples / len(CELLS))
 
     def four_answers(item: Item) -> bool:
         answers = [set(evaluate(item.expression, first, active)) for active in CELLS.values()]
-        return all(answers) and sum(map(len, answers)) == len(set().union(*answers))
+        no_overlap = sum(map(len, answers)) == len(set().union(*answers))
+        return all(answers) and no_overlap
 
     def askable(item: Item) -> bool:
         return four_answers(item) and (keep is None or keep(item))
@@ -87,6 +91,6 @@ def matched_episodes(
         block, place = divmod(context, BLOCK)
         shown = pools.examples(COMPOSITE, examples, context, four_answers)
         asked = pools.queries(COMPOSITE, 2 * settings.queries, block, block % FOLDS, askable)
-        order = chance.shuffled(cases(shown, _CHOICES[place]), settings.seed, "matched", context)
+        order = seeded.shuffled(cases(shown, _CHOICES[place]), settings.seed, "matched", context)
         episodes.append(write(task, settings, order, cases(asked, _CHOICES[place])))
     return episodes
