@@ -22,7 +22,8 @@ def _spaced(text: str) -> str:
 def words(text: str) -> tuple[str, ...]:
     """BLEU's tokens without the punctuation, unless there is nothing else."""
     tokens = _BLEU.tokenizer(_spaced(text)).split()
-    return tuple([token for token in tokens if any(map(str.isalnum, token))] or tokens)
+    without_punctuation = [token for token in tokens if any(map(str.isalnum, token))]
+    return tuple(without_punctuation or tokens)
 
 
 _ROUGE = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
@@ -44,7 +45,7 @@ def bleu(counts: Float[np.ndarray, "*corpus 10"]) -> Float[np.ndarray, "*corpus"
 
     sacrebleu's formula, for all of a bootstrap's corpora at once.
     """
-    matching, total, written, wanted = np.split(counts, [4, 8, 9], axis=-1)
+    matching, total, output_length, reference_length = np.split(counts, [4, 8, 9], axis=-1)
     means = np.cumprod(matching / np.maximum(total, 1), axis=-1) ** (1 / np.arange(1, 5))
-    brevity = np.exp(np.minimum(0, 1 - wanted / np.maximum(written, 1)))
+    brevity = np.exp(np.minimum(0, 1 - reference_length / np.maximum(output_length, 1)))
     return (brevity * means).mean(axis=-1)

@@ -21,6 +21,7 @@ class Neighbours:
             self.add(text)
 
     def add(self, text: str) -> None:
+        """Make the text one that `nearest` compares with."""
         for occurrence in _occurrences(text):
             self._holders[occurrence].append(len(self._texts))
         self._texts.append(words(text))
@@ -31,10 +32,12 @@ class Neighbours:
         shared = np.zeros(len(self._texts))
         for occurrence in _occurrences(text):
             shared[np.asarray(self._holders[occurrence])] += 1
-        bounds = 2 * shared / np.maximum(np.asarray(self._lengths) + len(words(text)), 1)
-        best, own = 0.0, words(text)
+        text_words = words(text)
+        bounds = 2 * shared / np.maximum(np.asarray(self._lengths) + len(text_words), 1)
+        best = 0.0
+        # For each word, a bit at every place where the text has it.
         places: Counter[str] = Counter()
-        for place, word in enumerate(own):
+        for place, word in enumerate(text_words):
             places[word] |= 1 << place
         near = np.flatnonzero(bounds >= least)
         for index in near[np.argsort(-bounds[near])]:
@@ -42,7 +45,8 @@ class Neighbours:
                 break
             if index != without:
                 other = self._texts[index]
-                best = max(best, 2 * _common(places, len(own), other) / (len(own) + len(other)))
+                common = _common(places, len(text_words), other)
+                best = max(best, 2 * common / (len(text_words) + len(other)))
         return best
 
 
@@ -59,4 +63,5 @@ def _common(places: dict[str, int], length: int, other: tuple[str, ...]) -> int:
 
 
 def _occurrences(text: str) -> list[tuple[str, int]]:
+    """Each word, numbered by its repeats: two texts share it as often as both have it."""
     return [(word, nth) for word, count in Counter(words(text)).items() for nth in range(count)]

@@ -20,6 +20,8 @@ _ORDER = re.compile(r"(?:order[\s_-]*)?0*([1-9][0-9]?)(?:[.,]0*)?(?:e\+?0+)?", r
 
 @dataclass(frozen=True)
 class Record:
+    """An instruction with its input, its right output, and its place in the study."""
+
     instruction: str
     input: str
     output: str
@@ -30,23 +32,35 @@ class Record:
     """Whether its chain is kept out of the training set."""
     source: str = ""
 
+    @property
+    def prompt(self) -> tuple[str, str]:
+        """What a model is given: equal for records that ask the same."""
+        return self.instruction, self.input
+
 
 @dataclass
 class DataSet:
+    """Records, and the warnings about them that a run will keep."""
+
     description: str
     records: list[Record] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def split(self, name: str) -> list[Record]:
+        """The records of `train`, of `test`, or with "" those that have no split yet."""
         return [record for record in self.records if record.split == name]
 
     def warn(self, message: str) -> None:
+        """Warn now, and keep the message for the report."""
         self.warnings.append(message)
         warnings.warn(message, stacklevel=3)
 
 
 def load_records(paths: Sequence[Path]) -> DataSet:
-    """A record's split is empty if neither its row nor its file's name gives one."""
+    """The records of these folders and files.
+
+    A record's split is empty if neither its row nor its file's name gives one.
+    """
     data = DataSet(", ".join(path.resolve().name for path in paths))
     files = [file for path in paths for file in _files(path)]
     if len({file.resolve() for file in files}) < len(files):
@@ -58,32 +72,41 @@ def load_records(paths: Sequence[Path]) -> DataSet:
 
 def hold_out(data: DataSet, seed: int) -> None:
     """Split the records that have no split. Those with one prompt stay together."""
-    prompts: dict[int, set[tuple[str, str]]] = {}
-    for record in data.split(""):
-        prompts.setdefault(record.order, set()).add((record.instruction, record.input))
-    if not prompts:
+    unsplit = data.split("")
+    if not unsplit:
         return
+    prompts_by_order: dict[int, set[tuple[str, str]]] = {}
+    for record in unsplit:
+        prompts_by_order.setdefault(record.order, set()).add(record.prompt)
     # Beside a test set, records without a split can only be meant for training.
     tested = {record.order for record in data.split("test")}
-    held = {
-        prompt
-        for order, own in prompts.items()
-        if order not in tested
-        for prompt in Random(f"{seed} {order}").sample(sorted(own), round(_TEST_SHARE * len(own)))
-    }
-    count = len(data.split("")), len(data.split("test"))
-    data.records = [
-        r if r.split else replace(r, split=SPLITS[(r.instruction, r.input) in held])
-        for r in data.records
-    ]
+    held: set[tuple[str, str]] = set()
+    for order, prompts in prompts_by_order.items():
+        if order not in tested:
+            count = round(_TEST_SHARE * len(prompts))
+            held.update(Random(f"{seed} {order}").sample(sorted(prompts), count))
+    for index, record in enumerate(data.records):
+        if not record.split:
+            split = "test" if record.prompt in held else "train"
+            data.records[index] = replace(record, split=split)
+    held_records = sum(record.prompt in held for record in unsplit)
     data.warn(
-        f"{count[0]} records have no split: {len(data.split('test')) - count[1]} of them are held "
+        f"{len(unsplit)} records have no split: {held_records} of them are held "
         "out for the test, and the rest are for training."
     )
 
 
+def records_by_order(records: Sequence[Record]) -> dict[int, list[Record]]:
+    """The records of each order, from the lowest order up."""
+    orders = sorted({record.order for record in records})
+    return {order: [record for record in records if record.order == order] for order in orders}
+
+
 def order_of(row: Row) -> int:
-    if not (match := _ORDER.fullmatch(text := row.filled("order").strip())):
+    """The row's order, which may be written `2`, `2.0` or `order 2`."""
+    text = row.filled("order").strip()
+    match = _ORDER.fullmatch(text)
+    if not match:
         raise row.error(f"order should be a whole number from 1 to 99, not {text[:40]!r}.")
     return int(match[1])
 
@@ -123,7 +146,8 @@ def _record(row: Row, order: int | None, split: str) -> Record:
     split = row.text("split").strip().lower() or split
     if split not in ("", *SPLITS):
         raise row.error(f"split should be train or test, not {split[:40]!r}.")
-    if (flag := row.text("held_out").strip().lower()) not in _FLAGS:
+    flag = row.text("held_out").strip().lower()
+    if flag not in _FLAGS:
         raise row.error(f"held_out should be true or false, not {flag[:40]!r}.")
     return Record(
         instruction=row.filled("instruction"),

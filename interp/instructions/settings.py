@@ -30,12 +30,22 @@ _SMALL = {
     "save_steps": 25,
 }
 _FOR_GENERATOR = (
-    *("generator_model", "api_key_env", "requests", "concurrency", "corpus", "seeds"),
-    *("candidates", "temperature", "max_tokens", "similarity", "extra_body"),
+    "generator_model",
+    "api_key_env",
+    "requests",
+    "concurrency",
+    "corpus",
+    "seeds",
+    "candidates",
+    "temperature",
+    "max_tokens",
+    "similarity",
+    "extra_body",
 )
 
 
 def _listed(value: Any) -> Any:
+    """One value, or a text with commas that is not itself a path, as a list."""
     if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (never raises)
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, str | int | os.PathLike) else value
@@ -77,6 +87,7 @@ class MakeSettings(Settings):
     extra_body: str | None = Field(None, description="A JSON object to add to every request.")
 
     def body(self) -> dict[str, Any]:
+        """`extra_body`, parsed."""
         try:
             body = json.loads(self.extra_body or "{}")
         except ValueError:
@@ -111,7 +122,7 @@ class MakeSettings(Settings):
             )
         if not self.generator_model:
             raise InterpError("Name the model to ask at the generator, with generator_model.")
-        self.body()
+        self.body()  # Refuses bad JSON before the first request.
         if self.corpus is None and "candidates" in self.model_fields_set:
             raise InterpError("candidates only applies together with a corpus.")
         return self

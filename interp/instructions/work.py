@@ -1,6 +1,5 @@
 """The folder beside a job's result, where its finished pieces wait for a rerun."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +15,8 @@ _STAMP, _LOCK = "work.json", ".lock"
 
 
 def work_folder(out: Path) -> Path:
+    """`<out>-work`, beside `out`."""
     return out.resolve().with_name(f"{out.resolve().name}-work")
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -54,7 +50,12 @@ def _compare(folder: Path, stamp: dict[str, Any]) -> None:
         old = dict(json.loads((folder / _STAMP).read_bytes()))
     except (OSError, ValueError, TypeError):
         old = {}
-    if changes := [f"{n} was {old.get(n)}, now {v}" for n, v in stamp.items() if old.get(n) != v]:
+    changes = [
+        f"{name} was {old.get(name)}, now {value}"
+        for name, value in stamp.items()
+        if old.get(name) != value
+    ]
+    if changes:
         raise InterpError(
             f"{folder} holds work with other settings ({'; '.join(changes)}). "
             "Go back to those, choose another out, or delete that folder."

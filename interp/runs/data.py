@@ -41,6 +41,7 @@ class RunData:
 
 
 def library_versions(*only: str) -> dict[str, str]:
+    """The versions of Python, this package, and the libraries that run a model or `only` these."""
     used = only or ("torch", "transformers", "transformer-lens", "scikit-learn", "numpy")
     names = ("interp-compose", *used)
     return {"python": platform.python_version()} | {name: version(name) for name in names}

@@ -21,12 +21,14 @@ def own_figures(folder: Path) -> set[str]:
 
 def write_figures(files: Mapping[str, bytes], folder: Path) -> None:
     """Add the files, in place of earlier exports of the same name."""
-    place, own = folder / FIGURES, own_figures(folder)
+    figures = folder / FIGURES
+    exported = own_figures(folder)
     for name in (_INDEX, *files):
-        if name not in own and (place / name).exists():
-            raise InterpError(f"{place / name} is not part of the run and would be lost.")
+        if name not in exported and (figures / name).exists():
+            raise InterpError(f"{figures / name} is not part of the run and would be lost.")
     # The index goes first, so that it covers whatever an interrupt leaves.
-    index = json.dumps({"figure_files": sorted((own - {_INDEX}) | set(files))}, indent=2) + "\n"
+    names = (exported - {_INDEX}) | set(files)
+    index = json.dumps({"figure_files": sorted(names)}, indent=2) + "\n"
     for name, content in {_INDEX: index.encode(), **files}.items():
-        with replacing(place / name) as draft:
+        with replacing(figures / name) as draft:
             draft.write_bytes(content)

@@ -17,6 +17,7 @@ from interp.errors import InterpError
 from interp.runs.atomic import replacing
 from interp.runs.csv_files import read_table, write_table
 from interp.runs.data import RunData
+from interp.runs.destination import check_replaceable, contents
 from interp.runs.figure_files import FIGURES, own_figures
 from interp.runs.jsonl import read_lines, write_lines
 
@@ -26,28 +27,21 @@ REPORT = "report.html"
 _DESCRIPTION, _ARRAYS = "run.json", "arrays.safetensors"
 _CONTEXTS, _PROMPTS = "contexts.jsonl", "prompts.jsonl"
 _DESCRIBED = ("command", "settings", "model", "skills", "layout", "versions", "warnings")
-LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
 _NOT_DRAWN = "<p>The tables are whole, but this report is not drawn: run interp-run report.</p>"
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Refuse a place where saving would fail, or would destroy anything but an earlier run."""
-    here = folder.resolve()
-    existing = next(path for path in (here, *here.parents) if path.exists())
-    if not existing.is_dir():
-        raise InterpError(f"Cannot save to {folder}: {existing} is a file.")
-    if not os.access(existing.parent if existing == here else existing, os.W_OK):
-        raise InterpError(f"Cannot save to {folder}: no permission to write there.")
-    if here == Path.cwd():
-        raise InterpError("Cannot save over the current folder. Name a folder inside it.")
-    if existing != here or not _held(here):
+    _check_writable(folder)
+    replaces_a_run = check_replaceable(
+        folder,
+        overwrite,
+        is_ours=_holds_a_run,
+        not_ours=f"{folder} is not empty and is not a run folder, so it is never replaced.",
+        taken=f"{folder} already holds a run. Choose another folder, or overwrite it.",
+    )
+    if not replaces_a_run:
         return
-    if _own_files(folder) is None:
-        raise InterpError(
-            f"{folder} is not empty and is not a run folder, so it is never replaced."
-        )
-    if not overwrite:
-        raise InterpError(f"{folder} already holds a run. Choose another folder, or overwrite it.")
     if foreign := next(_foreign(folder), None):
         raise InterpError(
             f"{folder} holds {foreign.relative_to(folder).as_posix()!r}, which is not part of the "
@@ -55,41 +49,57 @@ def check_destination(folder: Path, overwrite: bool) -> None:
         )
 
 
-def _held(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.name not in LEFT_BY_FILE_BROWSERS)
+def _check_writable(folder: Path) -> None:
+    resolved = folder.resolve()
+    existing = next(path for path in (resolved, *resolved.parents) if path.exists())
+    if not existing.is_dir():
+        raise InterpError(f"Cannot save to {folder}: {existing} is a file.")
+    # A folder that exists is replaced by a draft beside it, so its parent is written to.
+    written_to = existing.parent if existing == resolved else existing
+    if not os.access(written_to, os.W_OK):
+        raise InterpError(f"Cannot save to {folder}: no permission to write there.")
 
 
-def _own_files(folder: Path) -> set[str] | None:
+def _holds_a_run(folder: Path) -> bool:
+    return _run_files(folder) is not None
+
+
+def _run_files(folder: Path) -> set[str] | None:
     """The files that the run in `folder` consists of, or None if it holds no run."""
     try:
         tables = _description(folder)["tables"]
     except (InterpError, KeyError):
         return None
-    return {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *(f"{t}.csv" for t in tables)}
+    csv_files = [f"{table}.csv" for table in tables]
+    return {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *csv_files}
 
 
 def _foreign(folder: Path) -> Iterator[Path]:
     """What has been added to a run's folder, to its figures or to its parts."""
-    if (own := _own_files(folder)) is None:
+    run_files = _run_files(folder)
+    if run_files is None:
         yield folder
         return
     parts = _description(folder).get("parts", [])
-    for path in _held(folder):
+    for path in contents(folder):
         if path.name in parts:
             yield from _foreign(path)
         elif path.name == FIGURES and path.is_dir():
             exported = own_figures(folder)
-            yield from (each for each in _held(path) if each.name not in exported)
-        elif path.name not in own:
+            yield from (figure for figure in contents(path) if figure.name not in exported)
+        elif path.name not in run_files:
             yield path
 
 
 def write_run(run: RunData, pages: Mapping[str, str], folder: Path, overwrite: bool) -> None:
-    """`pages` has the report under "", and each part's under its name. Any may be missing."""
+    """Save the run as `folder`, whole or not at all.
+
+    `pages` has the report under "", and each part's under its name. Any may be missing.
+    """
     check_destination(folder, overwrite)
     with replacing(folder) as draft:
-        for name, each in {"": run, **run.parts}.items():
-            _write_files(each, pages.get(name, _NOT_DRAWN), draft / name)
+        for name, part in {"": run, **run.parts}.items():
+            _write_files(part, pages.get(name, _NOT_DRAWN), draft / name)
 
 
 def _write_files(run: RunData, report: str, folder: Path) -> None:
@@ -102,8 +112,9 @@ def _write_files(run: RunData, report: str, folder: Path) -> None:
         "tables": {
             name: write_table(table, folder / f"{name}.csv") for name, table in run.tables.items()
         },
-        **({"parts": list(run.parts)} if run.parts else {}),
     }
+    if run.parts:
+        description["parts"] = list(run.parts)
     (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
     write_lines(contexts, folder / _CONTEXTS)
     write_lines(queries, folder / _PROMPTS)
@@ -114,6 +125,7 @@ def _write_files(run: RunData, report: str, folder: Path) -> None:
 
 
 def read_run(folder: Path) -> RunData:
+    """The run that `write_run` saved. An error names the file that is damaged."""
     description = _description(folder)
     with _reading(folder / _DESCRIPTION):
         described = {key: description[key] for key in _DESCRIBED}
@@ -127,9 +139,10 @@ def read_run(folder: Path) -> RunData:
             tables[name] = read_table(path, **shape)
     with _reading(folder / _CONTEXTS) as path:
         contexts = read_lines(path)
-        from_records(contexts, [])
+        from_records(contexts, [])  # So that a damaged context is blamed on this file.
     with _reading(folder / _PROMPTS) as path:
-        if len(queries := read_lines(path)) != count:
+        queries = read_lines(path)
+        if len(queries) != count:
             raise ValueError(f"it should have {count} lines")
         episodes = from_records(contexts, queries)
     with _reading(folder / _ARRAYS) as path:

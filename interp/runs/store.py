@@ -1,5 +1,6 @@
 """Finished cells on disk, one file each, named by everything that decides their result."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,16 @@ from interp.runs.atomic import replacing
 Rows = list[dict[str, Any]]
 
 
+def digest(value: Any, length: int = 16) -> str:
+    """A name for any JSON value, in `length` hex digits.
+
+    Work on users' disks is filed under these names, so changing one discards that work.
+    """
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
 class Store:
-    """Without a folder, it keeps nothing."""
+    """Rows by key, in a folder. Without a folder, it keeps nothing."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -32,6 +41,7 @@ class Store:
             return None
 
     def put(self, key: str, rows: Rows) -> None:
+        """Keep the cell's rows, whole or not at all."""
         if self._folder:
             with replacing(self._folder / f"{key}.json") as draft:
                 draft.write_text(json.dumps({"key": key, "rows": rows}), "utf-8")

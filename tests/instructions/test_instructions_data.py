@@ -185,3 +185,12 @@ assert "torch" not in sys.modules
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count(b"interp-compose[tune]") == 2
+
+
+def test_a_users_folder_is_kept_under_any_spelling_of_its_path(tmp_path):
+    notes = tmp_path / "mine" / "notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("keep")
+    with pytest.raises(interp.InterpError, match="files of your own"):
+        instructions.make(out=tmp_path / "missing" / ".." / "mine", train_records=1, test_records=1)
+    assert notes.read_text() == "keep"

@@ -12,7 +12,7 @@ import pytest
 import interp
 from interp import instructions
 from interp.instructions.making import endpoint
-from interp.instructions.making.asking import read_tasks, read_verdict
+from interp.instructions.making.generator_prompts import read_tasks, read_verdict
 from interp.instructions.metrics import rouge_l
 from interp.instructions.records import load_records
 

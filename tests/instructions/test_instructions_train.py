@@ -141,7 +141,8 @@ os._exit(child and os.waitstatus_to_exitcode(os.wait()[1]))
     command = [sys.executable, "-c", script]
     subprocess.run(command, cwd=tmp_path, env=os.environ | local, check=True, timeout=300)
     shared = interp.open_run(tmp_path / "run")
-    assert shared._run.model["processes"] == 2
+    description = json.loads((tmp_path / "run" / "run.json").read_bytes())
+    assert description["model"]["processes"] == 2
     assert losses(shared) == pytest.approx(losses(brief), rel=1e-4)
     assert shared.tables["results"]["output"].tolist() == brief.tables["results"]["output"].tolist()
 

@@ -1,7 +1,5 @@
 """The cells of a sweep's grid, and each one's prompts."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -12,6 +10,7 @@ from interp.dataset.episode import Episode, to_records
 from interp.dataset.sampling.sampler import spread_queries
 from interp.dataset.tasks.definition import Definition
 from interp.experiments.sweep.settings import AXES, SweepSettings
+from interp.runs import store
 from interp.settings.prompts import EpisodeSettings, task_name
 
 # Raise this when scoring changes, so that cells stored before the change are computed again.
@@ -38,7 +37,7 @@ class Cell:
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return store.digest(parts, length=32)
 
 
 def cells(settings: SweepSettings) -> list[Cell]:

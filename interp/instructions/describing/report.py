@@ -20,6 +20,7 @@ _BINS = 20
 
 
 def draw(run: RunData) -> Report:
+    """The findings and figures of a `stats` run."""
     summary, neighbours = run.tables["summary"], run.tables["neighbours"]
     first, last = summary.iloc[0], summary.iloc[-1]
     twins = (neighbours["nearest_instruction"] == 1).mean()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from interp.instructions.extra import require
-from interp.instructions.records import Record, load_records
+from interp.instructions.records import Record, load_records, records_by_order
 from interp.instructions.settings import StatsSettings
 from interp.outcome import Outcome, deliver
 from interp.progress import progress
@@ -20,21 +20,29 @@ from interp.settings.base import takes
 
 @takes(StatsSettings)
 def stats(**options: Any) -> Result:
-    """Per order of `data`: the share without input, mean lengths, and nearest-neighbour ROUGE-L."""
+    """Describe each order of a data set: its lengths, and how varied its instructions are.
+
+    Args:
+        **options: The options below. `data` is required.
+
+    Returns:
+        A result with two tables. `summary` has a row per order: the share without input, mean
+        lengths, and mean nearest-neighbour ROUGE-L. `neighbours` has a row per compared record.
+    """
     return Result(run(StatsSettings.of(**options)).data)
 
 
 def run(settings: StatsSettings) -> Outcome:
+    """Describe the data, and save the run if the settings name a folder."""
     versions = require("rouge_score", "sacrebleu")
     if settings.out:
         check_destination(settings.out, settings.overwrite)
     data = load_records(settings.data or ())
-    orders = sorted({record.order for record in data.records})
-    by_order = {order: [r for r in data.records if r.order == order] for order in orders}
-    samples = [
-        Random(f"{settings.seed} {order}").sample(own, min(len(own), settings.neighbours))
-        for order, own in by_order.items()
-    ]
+    by_order = records_by_order(data.records)
+    samples = []
+    for order, records in by_order.items():
+        size = min(len(records), settings.neighbours)
+        samples.append(Random(f"{settings.seed} {order}").sample(records, size))
     if min(map(len, samples)) < 0.8 * max(map(len, samples)):
         data.warn(
             "The orders have unequal numbers of records, and more records have nearer neighbours. "
@@ -43,10 +51,10 @@ def run(settings: StatsSettings) -> Outcome:
     neighbours = pd.DataFrame(
         row
         for sample in progress(samples, label="Comparing", unit="order")
-        for row in _near(sample)
+        for row in _neighbour_rows(sample)
     )
     means = neighbours.groupby("order")[["nearest_instruction", "nearest_prompt"]].mean()
-    summary = pd.DataFrame(map(_described, by_order.values())).join(means, on="order")
+    summary = pd.DataFrame(map(_summary_row, by_order.values())).join(means, on="order")
     sources = sorted({record.source for record in data.records} - {""})
     described = RunData(
         command="instructions-stats",
@@ -63,7 +71,7 @@ def run(settings: StatsSettings) -> Outcome:
     return deliver(described, settings)
 
 
-def _described(records: list[Record]) -> dict[str, Any]:
+def _summary_row(records: list[Record]) -> dict[str, Any]:
     from interp.instructions.metrics import words
 
     def length(texts: list[str]) -> float:
@@ -79,7 +87,7 @@ def _described(records: list[Record]) -> dict[str, Any]:
     }
 
 
-def _near(records: list[Record]) -> Iterator[dict[str, Any]]:
+def _neighbour_rows(records: list[Record]) -> Iterator[dict[str, Any]]:
     from interp.instructions.neighbours import Neighbours
 
     def nearest(texts: list[str]) -> list[float]:

@@ -6,39 +6,48 @@ from random import Random
 from typing import Any, TypeVar
 
 from interp.dataset.tasks.builtin import DATA, word_list
-from interp.instructions.making.chains import Chain, answer, chains, effect
+from interp.instructions.making.chains import SkillChain, answer, chains, effect
 
-Thing = TypeVar("Thing")
-Pools = dict[str, list[tuple[str, ...]]]
+T = TypeVar("T")
+WordsByClass = dict[str, list[tuple[str, ...]]]
 """For each class of word, its entries. An adjective's entry holds its opposite too."""
 
 _HELD_OUT = 0.2
 
 
 def chained_records(order: int, split: str, count: int, seed: int) -> list[dict[str, Any]]:
-    """The test set has words of its own. Above order 1, every other record has such a chain too."""
-    pools = {
-        kind: _split(entries, f"{seed} {kind}")[split == "test"]
-        for kind, entries in _words().items()
-    }
-    shared, held_out = _split_chains(order, seed)
+    """`count` distinct records of one order and split.
+
+    The test set has words of its own. Above order 1, every other record has such a chain too.
+    """
+    pools = {}
+    for word_class, entries in _words().items():
+        for_training, for_test = _split(entries, f"{seed} {word_class}")
+        pools[word_class] = for_test if split == "test" else for_training
+    shared_chains, held_out_chains = _split_chains(order, seed)
     random = Random(f"{seed} {order} {split}")
     records: dict[tuple[str, str], dict[str, Any]] = {}
     while len(records) < count:
-        new = split == "test" and bool(held_out) and len(records) % 2 == 1
-        record = _record(random.choice(held_out if new else shared), pools, random)
-        facts = {"order": order, "split": split, "held_out": new, "source": "chained"}
+        held_out = split == "test" and bool(held_out_chains) and len(records) % 2 == 1
+        chain = random.choice(held_out_chains if held_out else shared_chains)
+        record = _record(chain, pools, random)
+        facts = {"order": order, "split": split, "held_out": held_out, "source": "chained"}
         records.setdefault((record["instruction"], record["input"]), record | facts)
     return list(records.values())
 
 
-def _record(chain: Chain, pools: Pools, random: Random) -> dict[str, Any]:
+def _record(chain: SkillChain, pools: WordsByClass, random: Random) -> dict[str, Any]:
     shape = random.choice(chains(len(chain))[chain])
-    drawn = {kind: random.sample(entries, shape.count(kind)) for kind, entries in pools.items()}
-    words = tuple(random.choice(drawn[kind].pop()) for kind in shape)
-    *steps, last = (random.choice(_material()["wordings"][name]) for name in chain)
+    drawn = {
+        word_class: random.sample(entries, shape.count(word_class))
+        for word_class, entries in pools.items()
+    }
+    words = tuple(random.choice(drawn[word_class].pop()) for word_class in shape)
+    steps = [random.choice(_material()["wordings"][name]) for name in chain]
     opening, between, closing = random.choice(_material()["joints"])
-    text = opening + between.join(steps) + closing + last if steps else last
+    text = steps[-1]
+    if len(steps) > 1:
+        text = opening + between.join(steps[:-1]) + closing + steps[-1]
     return {
         "instruction": f"{text[0].upper()}{text[1:]}.",
         "input": " ".join(words),
@@ -48,19 +57,23 @@ def _record(chain: Chain, pools: Pools, random: Random) -> dict[str, Any]:
 
 
 @cache
-def _split_chains(order: int, seed: int) -> tuple[list[Chain], list[Chain]]:
+def _split_chains(order: int, seed: int) -> tuple[list[SkillChain], list[SkillChain]]:
     """Chains that do the same stay together. Every single skill is trained."""
     if order == 1:
         return list(chains(order)), []
-    alike: dict[object, list[Chain]] = {}
+    alike: dict[object, list[SkillChain]] = {}
     for chain in chains(order):
         alike.setdefault(effect(chain), []).append(chain)
     kept, held = _split(list(alike.values()), f"{seed} {order}")
-    return [c for group in kept for c in group], [c for group in held for c in group]
+    shared = [chain for group in kept for chain in group]
+    held_out = [chain for group in held for chain in group]
+    return shared, held_out
 
 
-def _split(things: list[Thing], seed: str) -> tuple[list[Thing], list[Thing]]:
-    shuffled, count = Random(seed).sample(things, len(things)), round(_HELD_OUT * len(things))
+def _split(things: list[T], seed: str) -> tuple[list[T], list[T]]:
+    """A random part to train on, and the rest to hold out."""
+    shuffled = Random(seed).sample(things, len(things))
+    count = round(_HELD_OUT * len(things))
     return shuffled[count:], shuffled[:count]
 
 
@@ -69,7 +82,7 @@ def _material() -> dict[str, Any]:
     return tomllib.loads((DATA / "instructions" / "chains.toml").read_text("utf-8"))
 
 
-def _words() -> Pools:
+def _words() -> WordsByClass:
     """Only words with one right answer, which no other word shares or could be taken for."""
     verbs, opposites = word_list("verbs"), word_list("opposites")
     return {

@@ -3,64 +3,87 @@
 from collections.abc import Callable
 from functools import cache
 from itertools import permutations
+from typing import NamedTuple, cast
 
 from interp.dataset.tasks.skills import SKILLS, PhraseSkill, Words, WordSkill
 
-Chain = tuple[str, ...]
+SkillChain = tuple[str, ...]
 Shape = tuple[str, ...]
 """The class of each word of an input."""
-Item = tuple[int, str, bool, bool]
-"""A word without its spelling: its place in the input, its class, if changed, if in capitals."""
-State = tuple[Item, ...]
+
+
+class Word(NamedTuple):
+    """A word without its spelling, which is all that is needed to tell what a chain does."""
+
+    place: int
+    """Where it stood in the input."""
+    word_class: str
+    changed: bool = False
+    """Whether the skill of its class has been applied to it."""
+    capitals: bool = False
+
+
+State = tuple[Word, ...]
 
 # Every input holds the same classes, so that it says nothing of its instruction.
 SHAPES: list[Shape] = sorted(
     set(permutations(["verb", "verb", "adjective", "adjective", "number"]))
 )
 
+# The class of word that each of these skills changes.
 _CHANGES = {"past-tense": "verb", "opposition": "adjective", "plus-one": "number"}
+# How many words, from the first, each of these puts in capitals. None is all.
 _CAPITALS = {"capitalization": None, "first-capital": 1}
 _MOVES: dict[str, Callable[..., tuple]] = {
-    **{n: s.result for n in ("swap", "repetition") if isinstance(s := SKILLS[n], PhraseSkill)},
-    "rotation": lambda items: (*items[1:], items[0]),
-    "exchange": lambda items: (items[1], items[0], *items[2:]),
-    "drop-last": lambda items: items[:-1],
+    "swap": cast(PhraseSkill, SKILLS["swap"]).result,
+    "repetition": cast(PhraseSkill, SKILLS["repetition"]).result,
+    "rotation": lambda words: (*words[1:], words[0]),
+    "exchange": lambda words: (words[1], words[0], *words[2:]),
+    "drop-last": lambda words: words[:-1],
 }
 NAMES = (*_CHANGES, *_CAPITALS, *_MOVES)
+_SKILL_OF_CLASS = {
+    word_class: cast(WordSkill, SKILLS[name]) for name, word_class in _CHANGES.items()
+}
 
 
-def answer(chain: Chain, shape: Shape, words: Words) -> Words:
-    skills = {kind: s for n, kind in _CHANGES.items() if isinstance(s := SKILLS[n], WordSkill)}
-    spelt = [
-        (skills[kind].results(words[place])[0] if changed else words[place], capitals)
-        for place, kind, changed, capitals in _outcome(chain, shape)
-    ]
-    return tuple(word.upper() if capitals else word for word, capitals in spelt)
+def answer(chain: SkillChain, shape: Shape, words: Words) -> Words:
+    """What the chain makes of an input, whose words are of the classes in `shape`."""
+    spelt = []
+    for word in _outcome(chain, shape):
+        text = words[word.place]
+        if word.changed:
+            text = _SKILL_OF_CLASS[word.word_class].results(text)[0]
+        spelt.append(text.upper() if word.capitals else text)
+    return tuple(spelt)
 
 
 @cache
-def chains(order: int) -> dict[Chain, list[Shape]]:
+def chains(order: int) -> dict[SkillChain, list[Shape]]:
     """Each chain of different skills, with the inputs on which no shorter one gives its answer.
 
     Capitals for the first word and then for all are one step; so are a change to a word and its
     removal.
     """
-    shapes = {
-        chain: [s for s in SHAPES if _outcome(chain, s) not in _reached(s, order - 1)]
-        for chain in permutations(NAMES, order)
-    }
-    return {chain: fitting for chain, fitting in shapes.items() if fitting}
+    fitting = {}
+    for chain in permutations(NAMES, order):
+        shapes = [
+            shape for shape in SHAPES if _outcome(chain, shape) not in _reached(shape, order - 1)
+        ]
+        if shapes:
+            fitting[chain] = shapes
+    return fitting
 
 
-def effect(chain: Chain) -> tuple[State, ...]:
+def effect(chain: SkillChain) -> tuple[State, ...]:
     """Equal for chains that do the same, such as two steps that commute, in either order."""
     return tuple(_outcome(chain, shape) for shape in SHAPES)
 
 
 @cache
-def _outcome(chain: Chain, shape: Shape) -> State:
+def _outcome(chain: SkillChain, shape: Shape) -> State:
     if not chain:
-        return tuple((place, kind, False, False) for place, kind in enumerate(shape))
+        return tuple(Word(place, word_class) for place, word_class in enumerate(shape))
     return _step(chain[-1], _outcome(chain[:-1], shape))
 
 
@@ -78,7 +101,10 @@ def _step(name: str, state: State) -> State:
     if name in _MOVES:
         return _MOVES[name](state)
     if name in _CHANGES:
-        return tuple((p, kind, was or kind == _CHANGES[name], up) for p, kind, was, up in state)
+        return tuple(
+            word._replace(changed=True) if word.word_class == _CHANGES[name] else word
+            for word in state
+        )
     count = _CAPITALS[name] or len(state)
-    raised = tuple((p, kind, was, kind != "number") for p, kind, was, _ in state[:count])
+    raised = tuple(word._replace(capitals=word.word_class != "number") for word in state[:count])
     return raised + state[count:]

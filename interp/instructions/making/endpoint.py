@@ -13,10 +13,10 @@ import openai
 from interp.errors import InterpError
 from interp.instructions.making.replies import Replies, Reply
 from interp.instructions.settings import MakeSettings
-from interp.instructions.work import digest
+from interp.runs.store import digest
 
 _ATTEMPTS, _FIRST_WAIT, _LONGEST_WAIT = 7, 1.0, 120.0
-_PASSING = (408, 409, 429)
+_TRANSIENT = (408, 409, 429)
 _ABOUT_ONE_PROMPT = (400, 413, 422)
 _THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -27,8 +27,11 @@ class Stopped(InterpError):
 
 
 class Endpoint:
+    """Sends prompts a few at a time, retries those that fail, and keeps every reply."""
+
     def __init__(self, settings: MakeSettings, replies: Replies) -> None:
-        self._settings, self._replies, self._key = settings, replies, _key(settings.api_key_env)
+        self._settings, self._replies = settings, replies
+        self._key = _key(settings.api_key_env)
         self._client = openai.OpenAI(
             base_url=settings.generator,
             api_key=self._key or "none",  # Or the client would send OPENAI_API_KEY to any host.
@@ -92,17 +95,20 @@ class Endpoint:
                 trouble = f" The generator said HTTP {status}: {said}."
                 if status in _ABOUT_ONE_PROMPT and self._replies.known:
                     self.latest = f"HTTP {status}: {said}"
-                    return Reply("", False)
-                if status < 500 and status not in _PASSING:
+                    return Reply("", whole=False)
+                if status < 500 and status not in _TRANSIENT:
                     raise Stopped(trouble.strip()) from None
-                asked = error.response.headers.get("retry-after", "")
-                wait = float(asked) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked) else wait
+                retry_after = error.response.headers.get("retry-after", "")
+                if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
+                    wait = float(retry_after)
             if attempt + 1 < _ATTEMPTS and self._sent < self._settings.requests:
                 self._halt.wait(min(wait, _LONGEST_WAIT))
         raise Stopped(f"A request failed {_ATTEMPTS} times.{trouble}")
 
     def _send(self, prompt: str) -> str:
-        unsent = ["OpenAI-Organization", "OpenAI-Project"] + ["Authorization"] * (not self._key)
+        unsent = ["OpenAI-Organization", "OpenAI-Project"]
+        if not self._key:
+            unsent.append("Authorization")
         body = self._settings.body()
         # OpenAI's newer models refuse max_tokens, which other servers need.
         limit = {} if "max_completion_tokens" in body else {"max_tokens": self._settings.max_tokens}
@@ -120,9 +126,10 @@ class Endpoint:
             text = _THOUGHT.sub("", self._without_key(choice["message"]["content"]))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.latest = self._excerpt(body)
-            return Reply("", False)
+            return Reply("", whole=False)
         whole = choice.get("finish_reason") not in ("length", "content_filter")
-        self.latest = self._excerpt(text) + " (cut off: raise max_tokens)" * (not whole)
+        excerpt = self._excerpt(text)
+        self.latest = excerpt if whole else f"{excerpt} (cut off: raise max_tokens)"
         return Reply(_NOT_TEXT.sub("", text).strip(), whole)
 
     def _without_key(self, text: str) -> str:

@@ -15,17 +15,24 @@ from typing import Any
 from interp.dataset.files.tables import Row, read_table
 from interp.dataset.tasks.builtin import DATA
 from interp.errors import InterpError
-from interp.instructions.making import asking
-from interp.instructions.making.asking import Task
 from interp.instructions.making.endpoint import Endpoint, Stopped
+from interp.instructions.making.generator_prompts import (
+    PER_REQUEST,
+    InstructionTask,
+    judging_prompt,
+    read_tasks,
+    read_verdict,
+    writing_prompt,
+)
 from interp.instructions.making.replies import Replies
 from interp.instructions.neighbours import Neighbours
 from interp.instructions.records import COLUMNS, order_of
 from interp.instructions.settings import ORDERS, MakeSettings
-from interp.instructions.work import claimed, digest, work_folder
+from interp.instructions.work import claimed, work_folder
 from interp.progress import progress
 from interp.runs.atomic import replacing
 from interp.runs.jsonl import write_lines
+from interp.runs.store import digest
 
 _SOURCE, _REPLIES = "model-labelled", "replies.jsonl"
 _DECIDE_REPLIES = {"generator_model", "temperature", "similarity", "seed", "candidates"}
@@ -36,6 +43,7 @@ _PATIENCE = 50
 
 
 def generated_records(settings: MakeSettings) -> list[dict[str, Any]]:
+    """Records of every order and both splits, written by the generator."""
     seeds, folder = _seeds(settings), work_folder(settings.out)
     rows = read_table(settings.corpus, [("instruction",)], COLUMNS) if settings.corpus else []
     corpus = [_task(row) for row in rows]
@@ -51,7 +59,7 @@ def generated_records(settings: MakeSettings) -> list[dict[str, Any]]:
             procedure.save_seeds(folder / "seeds.jsonl")
             procedure.write_records()
         except Stopped as error:
-            counts = ", ".join(str(len(each)) for each in procedure.answered.values())
+            counts = ", ".join(str(len(pairs)) for pairs in procedure.answered.values())
             raise InterpError(
                 f"{error} Orders 1 to 4 have {counts} records of {procedure.wanted} each, and "
                 f"{folder} keeps every reply. Run the same command again to go on."
@@ -65,15 +73,16 @@ def generated_records(settings: MakeSettings) -> list[dict[str, Any]]:
     return list(procedure.records())
 
 
-def _task(row: Row) -> Task:
-    return Task(row.filled("instruction").strip(), row.text("input").strip())
+def _task(row: Row) -> InstructionTask:
+    return InstructionTask(row.filled("instruction").strip(), row.text("input").strip())
 
 
-def _seeds(settings: MakeSettings) -> dict[int, list[Task]]:
+def _seeds(settings: MakeSettings) -> dict[int, list[InstructionTask]]:
     path = settings.seeds or DATA / "instructions" / "seeds.jsonl"
-    seeds: dict[int, list[Task]] = {order: [] for order in ORDERS}
+    seeds: dict[int, list[InstructionTask]] = {order: [] for order in ORDERS}
     for row in read_table(path, [("instruction", "order")], COLUMNS):
-        if (order := order_of(row)) not in seeds:
+        order = order_of(row)
+        if order not in seeds:
             raise row.error(f"a seed's order should be from 1 to 4, not {order}.")
         seeds[order].append(_task(row))
     if not seeds[1] or not (seeds[2] or settings.corpus):
@@ -82,8 +91,10 @@ def _seeds(settings: MakeSettings) -> dict[int, list[Task]]:
 
 
 class _Procedure:
+    """The stages in the order of its methods, and the tasks that they have gathered so far."""
+
     def __init__(
-        self, settings: MakeSettings, endpoint: Endpoint, seeds: dict[int, list[Task]]
+        self, settings: MakeSettings, endpoint: Endpoint, seeds: dict[int, list[InstructionTask]]
     ) -> None:
         self._settings, self._endpoint = settings, endpoint
         self._pools = {order: list(tasks) for order, tasks in seeds.items()}
@@ -95,23 +106,23 @@ class _Procedure:
         self._last_gain = 0
         self.unanswered = dict.fromkeys(ORDERS, 0)
         self.wanted = settings.train_records + settings.test_records
-        self.answered: dict[int, list[tuple[Task, str]]] = {order: [] for order in ORDERS}
+        self.answered: dict[int, list[tuple[InstructionTask, str]]] = {
+            order: [] for order in ORDERS
+        }
 
-    def pick_seeds(self, corpus: list[Task]) -> None:
+    def pick_seeds(self, corpus: list[InstructionTask]) -> None:
         """Add the corpus's instructions that the model takes for order 2."""
-        shuffled, missing = (
-            self._random("corpus").sample(corpus, len(corpus)),
-            self._settings.candidates,
-        )
+        shuffled = self._random("corpus").sample(corpus, len(corpus))
+        missing = self._settings.candidates
         while shuffled and missing:
             tasks = [shuffled.pop() for _ in range(min(_ROUND, missing, len(shuffled)))]
-            replies = self._endpoint.ask("judge", [asking.judging_prompt(task) for task in tasks])
-            verdicts = [asking.read_verdict(r.text) if r.whole else None for r in replies]
+            replies = self._endpoint.ask("judge", [judging_prompt(task) for task in tasks])
+            verdicts = [read_verdict(reply.text) if reply.whole else None for reply in replies]
             for task, verdict in zip(tasks, verdicts, strict=True):
                 if verdict and self._admit(task):
                     self._pools[2].append(task)
                     missing -= 1
-            self._note(any(verdict is not None for verdict in verdicts))
+            self._check_progress(any(verdict is not None for verdict in verdicts))
         if corpus and missing == self._settings.candidates:
             raise InterpError("The generator found no new instruction of order 2 in the corpus.")
 
@@ -123,9 +134,9 @@ class _Procedure:
             wanted = len(self._pools[order]) + min(_NEW_SEEDS, len(self._pools[2]), self.wanted)
             rounds = count()
             while missing := wanted - len(self._pools[order]):
-                tasks = self._new_tasks(order, f"seeds {next(rounds)}", missing, own_examples=False)
+                tasks = self._new_tasks(order, f"seeds {next(rounds)}", missing, same_order=False)
                 self._pools[order] += tasks
-                self._note(bool(tasks))
+                self._check_progress(bool(tasks))
 
     def save_seeds(self, path: Path) -> None:
         lines = [
@@ -141,14 +152,16 @@ class _Procedure:
             write_lines(lines, draft)
 
     def write_records(self) -> None:
+        """Write and answer new tasks, round by round, until every order has enough."""
         rounds = count()
         with progress(label="Generating", unit="record", total=self.wanted * len(ORDERS)) as bar:
-            while orders := [o for o in ORDERS if len(self.answered[o]) < self.wanted]:
+            while orders := self._unfinished_orders():
                 purpose = f"records {next(rounds)}"
                 for order in orders:
                     bar.update(self._add_records(order, purpose))
 
     def records(self) -> Iterator[dict[str, Any]]:
+        """The answered tasks, each order split at random into test and training records."""
         for order, answered in self.answered.items():
             shuffled = self._random(f"split {order}").sample(answered, len(answered))
             for place, (task, output) in enumerate(shuffled):
@@ -156,31 +169,40 @@ class _Procedure:
                 facts = {"order": order, "split": split, "source": _SOURCE}
                 yield {**task._asdict(), "output": output, **facts}
 
+    def _unfinished_orders(self) -> list[int]:
+        return [order for order in ORDERS if len(self.answered[order]) < self.wanted]
+
     def _add_records(self, order: int, purpose: str) -> int:
         missing = self.wanted - len(self.answered[order])
-        tasks = self._new_tasks(order, purpose, missing, own_examples=True)
+        tasks = self._new_tasks(order, purpose, missing, same_order=True)
         replies = self._endpoint.ask("answer", [task.text for task in tasks])
-        good = [(t, r.text) for t, r in zip(tasks, replies, strict=True) if r.text and r.whole]
+        good = [
+            (task, reply.text)
+            for task, reply in zip(tasks, replies, strict=True)
+            if reply.text and reply.whole
+        ]
         self.answered[order] += good
         self.unanswered[order] += len(tasks) - len(good)
         self._pools[order] += [task for task, _ in good]
-        self._note(bool(good))
+        self._check_progress(bool(good))
         return len(good)
 
-    def _new_tasks(self, order: int, purpose: str, most: int, own_examples: bool) -> list[Task]:
-        random = self._random(purpose := f"{purpose} of order {order}")
-        requests = min(_ROUND, math.ceil(most / asking.PER_REQUEST))
-        prompts = [
-            asking.writing_prompt(order, self._pools, random, own_examples) for _ in range(requests)
-        ]
-        tasks: list[Task] = []
+    def _new_tasks(
+        self, order: int, purpose: str, most: int, same_order: bool
+    ) -> list[InstructionTask]:
+        purpose = f"{purpose} of order {order}"
+        random = self._random(purpose)
+        requests = min(_ROUND, math.ceil(most / PER_REQUEST))
+        prompts = [writing_prompt(order, self._pools, random, same_order) for _ in range(requests)]
+        tasks: list[InstructionTask] = []
         for reply in self._endpoint.ask(purpose, prompts):
-            for task in asking.read_tasks(*reply):
+            for task in read_tasks(reply.text, reply.whole):
                 if len(tasks) < most and self._admit(task):
                     tasks.append(task)
         return tasks
 
-    def _admit(self, task: Task) -> bool:
+    def _admit(self, task: InstructionTask) -> bool:
+        """Whether the instruction is new. If so, it counts as seen from now on."""
         limit = self._settings.similarity
         # In lower case: a change of case alone does not make an instruction new.
         if self._seen.nearest(task.instruction.lower(), least=limit) >= limit:
@@ -188,11 +210,13 @@ class _Procedure:
         self._seen.add(task.instruction.lower())
         return True
 
-    def _note(self, gained: bool) -> None:
+    def _check_progress(self, gained: bool) -> None:
         """Stop paying a generator that gives nothing."""
         if gained:
             self._last_gain = self._endpoint.received
-        elif (idle := self._endpoint.received - self._last_gain) >= _PATIENCE:
+            return
+        idle = self._endpoint.received - self._last_gain
+        if idle >= _PATIENCE:
             raise Stopped(
                 f"{idle} replies in a row gave nothing new and usable. "
                 f"The last was {self._endpoint.latest}."

@@ -20,7 +20,8 @@ class Replies:
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
         self.known: dict[str, Reply] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else []:
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        for line in lines:
             try:
                 key, text, whole = json.loads(line)
                 self.known[key] = Reply(text, whole)
@@ -28,6 +29,7 @@ class Replies:
                 continue  # Torn by a kill, and so asked again.
 
     def keep(self, key: str, reply: Reply) -> None:
+        """Add the reply to the file, and to `known`."""
         try:
             with self._lock, self._path.open("a", encoding="utf-8") as file:
                 # The break comes first, to close a torn line.

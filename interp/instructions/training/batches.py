@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 import torch
+from jaxtyping import Int
 
 from interp.dataset.files.alpaca import alpaca_prompt
 from interp.instructions.records import Record
@@ -25,18 +26,20 @@ class Encoded:
 
 
 def encode(tokenizer: Any, record: Record) -> Encoded:
+    """The record as a model is trained on it."""
     prompt, response = alpaca_prompt(record.instruction, record.input), f" {record.output}\n"
-    own, whole = _ids(tokenizer, prompt), _ids(tokenizer, prompt + response)
-    if whole[: len(own)] != own:
+    prompt_ids, whole = _ids(tokenizer, prompt), _ids(tokenizer, prompt + response)
+    if whole[: len(prompt_ids)] != prompt_ids:
         # A token spans the boundary. The prompt must stay as the model will see it in the test.
-        whole = own + tokenizer.encode(response, add_special_tokens=False)
-    return Encoded([*whole, tokenizer.eos_token_id], len(own))
+        whole = prompt_ids + tokenizer.encode(response, add_special_tokens=False)
+    return Encoded([*whole, tokenizer.eos_token_id], len(prompt_ids))
 
 
 def _ids(tokenizer: Any, text: str) -> list[int]:
     """With a BOS if the tokenizer adds one, but no closing token, as in the other commands."""
     (encoding,) = tokenizer([text], padding=False, truncation=False, verbose=False).encodings
-    return encoding.ids[: len(encoding.ids) - encoding.special_tokens_mask[::-1].index(0)]
+    closing_tokens = encoding.special_tokens_mask[::-1].index(0)
+    return encoding.ids[: len(encoding.ids) - closing_tokens]
 
 
 def schedule(records: Sequence[Encoded], epochs: int, batch_size: int, seed: int) -> list[Encoded]:
@@ -45,8 +48,10 @@ def schedule(records: Sequence[Encoded], epochs: int, batch_size: int, seed: int
     shuffled = [record for _ in range(epochs) for record in random.sample(records, len(records))]
     rows: list[Encoded] = []
     for start in range(0, len(shuffled), _WINDOW * batch_size):
-        window = sorted(shuffled[start : start + _WINDOW * batch_size], key=lambda r: len(r.ids))
+        window = shuffled[start : start + _WINDOW * batch_size]
+        window.sort(key=lambda record: len(record.ids))
         batches = [window[at : at + batch_size] for at in range(0, len(window), batch_size)]
+        # A short batch stays last, or it would shift the bounds of those after it.
         batches.sort(key=lambda batch: (len(batch) < batch_size, random.random()))
         rows += [record for batch in batches for record in batch]
     return rows
@@ -56,13 +61,14 @@ def collate(records: Sequence[Encoded], pad: int) -> dict[str, Any]:
     """Only responses have labels, and only the columns that predict one are unembedded."""
     width = max(len(record.ids) for record in records)
 
-    def padded(rows: list[list[int]], filler: int) -> torch.Tensor:
+    def padded(rows: list[list[int]], filler: int) -> Int[torch.Tensor, "record token"]:
         return torch.tensor([row + [filler] * (width - len(row)) for row in rows])
 
+    labels = [[IGNORED] * record.start + record.ids[record.start :] for record in records]
     return {
-        "input_ids": padded([r.ids for r in records], pad),
-        "attention_mask": padded([[1] * len(r.ids) for r in records], 0),
-        "labels": padded([[IGNORED] * r.start + r.ids[r.start :] for r in records], IGNORED),
+        "input_ids": padded([record.ids for record in records], pad),
+        "attention_mask": padded([[1] * len(record.ids) for record in records], 0),
+        "labels": padded(labels, IGNORED),
         "logits_to_keep": width - min(record.start for record in records) + 1,
         "use_cache": False,
     }

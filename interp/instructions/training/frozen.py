@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from jaxtyping import Float
@@ -30,18 +30,20 @@ class _Frozen(torch.autograd.Function):
 
 
 def fast_frozen_layers(model: nn.Module) -> AbstractContextManager[None]:
+    """While it is open, the model's frozen float32 linear layers on the CPU use the kernel."""
     transposed: dict[Any, Tensor] = {}
 
     def forward(layer: nn.Linear, x: Float[Tensor, "*row input"]) -> Float[Tensor, "*row output"]:
         return _Frozen.apply(x, layer, transposed)
 
-    return swapped(
-        {
-            layer: partial(forward, layer)
-            for layer in model.modules()
-            if type(layer) is nn.Linear
-            and layer.weight.is_cpu
-            and layer.weight.dtype == torch.float32
-            and not any(parameter.requires_grad for parameter in layer.parameters())
-        }
+    layers = [layer for layer in model.modules() if _suits_kernel(layer)]
+    return swapped({layer: partial(forward, layer) for layer in layers})
+
+
+def _suits_kernel(layer: nn.Module) -> TypeGuard[nn.Linear]:
+    return (
+        type(layer) is nn.Linear
+        and layer.weight.is_cpu
+        and layer.weight.dtype == torch.float32
+        and not any(parameter.requires_grad for parameter in layer.parameters())
     )

@@ -27,18 +27,23 @@ def generalisation(matrix: Mapping[tuple[int, int], Draws]) -> Iterator[dict[str
     cell is never just left out: `difference` still holds.
     """
     for direction, sign in (("forward", -1), ("backward", 1)):
-        cells = [(i, j) for i, j in matrix if np.sign(i - j) == sign and (j, j) in matrix]
+        cells = [
+            (trained, tested)
+            for trained, tested in matrix
+            if np.sign(trained - tested) == sign and (tested, tested) in matrix
+        ]
         if not cells:
             continue
-        own = np.stack([matrix[j, j] for _, j in cells])
-        changes = np.stack([matrix[cell] for cell in cells]) - own
-        percents = 100 * changes / np.where(own > 0, own, np.nan)
-        chosen = percents[np.sign(changes[:, 0].round(12)) == sign, 0]
+        diagonal = np.stack([matrix[tested, tested] for _, tested in cells])
+        changes = np.stack([matrix[cell] for cell in cells]) - diagonal
+        percents = 100 * changes / np.where(diagonal > 0, diagonal, np.nan)
+        counted_by_paper = np.sign(changes[:, 0].round(12)) == sign
+        paper_percents = percents[counted_by_paper, 0]
         yield {
             "direction": direction,
             "cells": len(cells),
             **estimate("difference", changes.mean(axis=0)),
             **estimate("percent", percents.mean(axis=0)),
-            "paper_cells": len(chosen),
-            "paper_percent": float(chosen.mean()) if len(chosen) else np.nan,
+            "paper_cells": len(paper_percents),
+            "paper_percent": float(paper_percents.mean()) if len(paper_percents) else np.nan,
         }

@@ -34,9 +34,10 @@ def answers(
         pieces = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
         stops |= {token for token, piece in enumerate(pieces) if "\n" in piece}
     limits = [min(limit, context - record.start) for record in records]
-    state, found = PartialState(), []
-    own = _batches(records, limits)[state.process_index :: state.num_processes]
-    for batch in progress(own, label="Answering", unit="batch"):
+    state = PartialState()
+    batches_here = _batches(records, limits)[state.process_index :: state.num_processes]
+    answered = []
+    for batch in progress(batches_here, label="Answering", unit="batch"):
         prompts = [records[index].ids[: records[index].start] for index in batch]
         with fast_frozen_layers(model):
             rows = _continue(model, prompts, limits[batch[0]], stops)
@@ -44,9 +45,11 @@ def answers(
             text = tokenizer.decode(
                 row, skip_special_tokens=True, clean_up_tokenization_spaces=False
             )
-            text = text.partition("\n")[0] if one_line else text
-            found.append((index, text.strip(), row[-1] not in stops))
-    return [(text, cut_off) for _, text, cut_off in sorted(gather_object(found))]
+            if one_line:
+                text = text.partition("\n")[0]
+            cut_off = row[-1] not in stops
+            answered.append((index, text.strip(), cut_off))
+    return [(text, cut_off) for _, text, cut_off in sorted(gather_object(answered))]
 
 
 def _batches(records: Sequence[Encoded], limits: Sequence[int]) -> list[list[int]]:
@@ -62,8 +65,10 @@ def _batches(records: Sequence[Encoded], limits: Sequence[int]) -> list[list[int
 
 @torch.inference_mode()
 def _continue(model: Any, prompts: list[list[int]], limit: int, stops: set[int]) -> list[list[int]]:
-    """Finished rows leave the batch. `generate` steps them all until the last has ended, and obeys
-    a checkpoint's penalty on repeats, though one skill is to repeat.
+    """Each prompt's greedy continuation. Finished rows leave the batch.
+
+    `generate` steps them all until the last has ended, and obeys a checkpoint's penalty on
+    repeats, though one skill is to repeat.
     """
     tensor = partial(torch.tensor, device=model.device)
     width = max(map(len, prompts))
@@ -80,15 +85,17 @@ def _continue(model: Any, prompts: list[list[int]], limit: int, stops: set[int])
             use_cache=True,
             logits_to_keep=1,
         )
-        if (cache := outputs.get("past_key_values")) is None:
+        cache = outputs.get("past_key_values")
+        if cache is None:
             raise InterpError(f"A {model.config.model_type} model has no key/value cache to use.")
         ids = outputs.logits[:, -1:].argmax(-1)
         for row, token in zip(active, ids.flatten().tolist(), strict=True):
             row.append(token)
-        if not (going := [place for place, row in enumerate(active) if row[-1] not in stops]):
+        unfinished = [place for place, row in enumerate(active) if row[-1] not in stops]
+        if not unfinished:
             break
-        if len(going) < len(active):
-            cache.reorder_cache(tensor(going))
-        active, ids = [active[place] for place in going], ids[going]
-        mask = torch.nn.functional.pad(mask[going], (0, 1), value=1)
+        if len(unfinished) < len(active):
+            cache.reorder_cache(tensor(unfinished))
+        active, ids = [active[place] for place in unfinished], ids[unfinished]
+        mask = torch.nn.functional.pad(mask[unfinished], (0, 1), value=1)
     return written

@@ -12,19 +12,29 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 
 from interp.errors import InterpError
-from interp.instructions.records import DataSet, Record
+from interp.instructions.records import DataSet, Record, records_by_order
 from interp.instructions.settings import UNTUNED, TrainSettings
 from interp.instructions.training.batches import Encoded, encode
 from interp.instructions.training.greedy_answers import answers
 from interp.instructions.training.tuning import LOSSES, tune
-from interp.instructions.training.weights import Base
-from interp.instructions.work import claimed, digest, work_folder
+from interp.instructions.training.weights import StartingModel
+from interp.instructions.work import claimed, work_folder
 from interp.model.engine.memory import explained
 from interp.progress import announce
-from interp.runs.store import Store
+from interp.runs.store import Store, digest
 
-_DECIDE_WEIGHTS = {"method", "learning_rate", "epochs", "batch_size", "accumulate", "rank"}
-_DECIDE_WEIGHTS |= {"dtype", "seed", "train_records", "max_tokens"}
+_DECIDE_WEIGHTS = {
+    "method",
+    "learning_rate",
+    "epochs",
+    "batch_size",
+    "accumulate",
+    "rank",
+    "dtype",
+    "seed",
+    "train_records",
+    "max_tokens",
+}
 _MANY_CUT_OFF = 0.1
 _NO_ROOM = "Out of memory. Raise accumulate, lower max_tokens, or use dtype bfloat16."
 
@@ -35,9 +45,10 @@ class Job:
     """The data is checked against the model before any weights load."""
 
     def __init__(self, settings: TrainSettings, data: DataSet, out: Path) -> None:
-        self.base, self.folder = Base(settings), work_folder(out)
+        self.base, self.folder = StartingModel(settings), work_folder(out)
         self._settings, self._data = settings, data
-        if settings.batch_size % (parts := self.base.processes * settings.accumulate):
+        parts = self.base.processes * settings.accumulate
+        if settings.batch_size % parts:
             raise InterpError(
                 f"The batch_size must be a multiple of {parts}: processes times accumulate."
             )
@@ -55,7 +66,8 @@ class Job:
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        trained_on = [[e.ids for _, e in pairs] for pairs in self._train.values()]
+        """Hold the work folder, which must be new or from a job that trained alike."""
+        trained_on = [[encoded.ids for _, encoded in pairs] for pairs in self._train.values()]
         stamp = self._settings.model_dump(include=_DECIDE_WEIGHTS) | {
             "model": self.base.identity,
             "training data": digest(trained_on),
@@ -75,7 +87,8 @@ class Job:
             folder = self.folder / f"order-{order}"
             if not all(gather_object([folder.is_dir()])):
                 self._say(f"Training on order {order}, to be saved as {folder}")
-                tune(self.base, [e for _, e in self._train[order]], self._settings, folder)
+                records = [encoded for _, encoded in self._train[order]]
+                tune(self.base, records, self._settings, folder)
             try:
                 steps = json.loads((folder / LOSSES).read_bytes())
             except (OSError, ValueError):
@@ -86,11 +99,15 @@ class Job:
         return pd.concat(outputs, ignore_index=True), table
 
     def models(self) -> pd.DataFrame:
-        """Each folder is relative to the one that holds the run."""
-        rows = [(o, len(self._train[o]), f"{self.folder.name}/order-{o}") for o in self._orders]
+        """A row per trained model. Each folder is relative to the one that holds the run."""
+        rows = [
+            (order, len(self._train[order]), f"{self.folder.name}/order-{order}")
+            for order in self._orders
+        ]
         return pd.DataFrame(rows, columns=["train_order", "records", "folder"])
 
     def warn_of_scores(self, summary: pd.DataFrame) -> None:
+        """Warn if many of a tuned model's outputs were cut off."""
         worst = summary.loc[summary["train_order"] != UNTUNED, "cut_off"].max()
         if worst > _MANY_CUT_OFF:
             self._data.warn(
@@ -99,9 +116,9 @@ class Job:
             )
 
     def _unseen(self) -> list[Record]:
-        seen = {(record.instruction, record.input) for record in self._data.split("train")}
+        seen = {record.prompt for record in self._data.split("train")}
         test = self._data.split("test")
-        kept = [record for record in test if (record.instruction, record.input) not in seen]
+        kept = [record for record in test if record.prompt not in seen]
         if repeats := len(test) - len(kept):
             self._data.warn(f"Left out {repeats} test records that the training set holds too.")
         return kept
@@ -111,12 +128,12 @@ class Job:
         room = min(self._settings.max_tokens, self.base.context)
         chosen: ByOrder = {}
         too_long: Counter[int] = Counter()
-        for order in sorted({record.order for record in records}):
-            own = [record for record in records if record.order == order]
-            for record in Random(f"{self._settings.seed} {order}").sample(own, len(own)):
+        for order, of_order in records_by_order(records).items():
+            for record in Random(f"{self._settings.seed} {order}").sample(of_order, len(of_order)):
                 if len(chosen.get(order, ())) == most:
                     break
-                if len((encoded := encode(self.base.tokenizer, record)).ids) > room:
+                encoded = encode(self.base.tokenizer, record)
+                if len(encoded.ids) > room:
                     too_long[order] += 1
                 else:
                     chosen.setdefault(order, []).append((record, encoded))
@@ -127,21 +144,26 @@ class Job:
         return chosen
 
     def _outputs(self, order: int, folder: Path | None) -> pd.DataFrame:
+        """The answers of the model in `folder`, or of the untuned one, to every test record."""
         pairs = [pair for pairs in self._test.values() for pair in pairs]
-        encoded = [e for _, e in pairs]
+        encoded = [tokens for _, tokens in pairs]
         # One limit for all orders: a model that writes too much is cut alike on each.
-        limit = 2 * max(len(e.ids) - e.start for e in encoded)
+        limit = 2 * max(len(tokens.ids) - tokens.start for tokens in encoded)
         one_line = not any("\n" in record.output for record in self._data.records)
-        history = folder and (folder / LOSSES).read_text("utf-8")
-        weights = [self.base.identity, self._settings.dtype, history]
-        key = f"{order}-{digest([weights, [(e.ids, e.start) for e in encoded], one_line])}"
+        losses = (folder / LOSSES).read_text("utf-8") if folder else None
+        weights = [self.base.identity, self._settings.dtype, losses]
+        questions = [(tokens.ids, tokens.start) for tokens in encoded]
+        key = f"{order}-{digest([weights, questions, one_line])}"
         store = Store(self.folder / "outputs")
         rows = store.get(key)
-        if any(gather_object([rows is None])) or rows is None:
-            self._say(f"Testing the {f'model of order {order}' if folder else 'untuned model'}")
+        # Processes answer together, so all must if one of them lacks the rows.
+        missing_anywhere = any(gather_object([rows is None]))
+        if missing_anywhere or rows is None:
+            name = f"model of order {order}" if folder else "untuned model"
+            self._say(f"Testing the {name}")
             model, tokenizer = self.base.trained(folder), self.base.tokenizer
-            found = answers(model, tokenizer, encoded, limit, self.base.context, one_line)
-            rows = [{"output": text, "cut_off": cut_off} for text, cut_off in found]
+            outputs = answers(model, tokenizer, encoded, limit, self.base.context, one_line)
+            rows = [{"output": text, "cut_off": cut_off} for text, cut_off in outputs]
             if self.base.leads:
                 store.put(key, rows)
         return pd.DataFrame(

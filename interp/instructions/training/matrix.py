@@ -16,17 +16,22 @@ _RESAMPLES = 2000
 
 
 def score_tables(outputs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
-    """`outputs` has a row per model and test record, and the records in one order for all."""
+    """The tables of a run, by name. Those without rows are left out.
+
+    `outputs` has a row per model and test record, and the records in one order for all.
+    """
     results = _scored(outputs)
-    cells = dict(list(results.groupby(["train_order", "test_order"])))
-    draws = {cell: _draws(rows, seed) for cell, rows in cells.items()}
-    summary = [{"train_order": i, **_row(rows, draws[i, j])} for (i, j), rows in cells.items()]
-    tuned = {cell: values for cell, values in draws.items() if cell[0] != UNTUNED}
-    changes = [
-        {"metric": score, **row}
-        for score in SCORES
-        for row in generalisation({cell: values[score] for cell, values in tuned.items()})
-    ]
+    summary = []
+    tuned_draws = {}
+    for (train_order, test_order), rows in results.groupby(["train_order", "test_order"]):
+        draws = _draws(rows, seed)
+        summary.append({"train_order": train_order, **_row(rows, draws)})
+        if train_order != UNTUNED:
+            tuned_draws[train_order, test_order] = draws
+    changes = []
+    for score in SCORES:
+        matrix = {cell: draws[score] for cell, draws in tuned_draws.items()}
+        changes += [{"metric": score, **row} for row in generalisation(matrix)]
     tests = results[results["train_order"] == UNTUNED]
     copied = _scored(tests.assign(output=tests["input"], cut_off=False))
     tables = {
@@ -35,13 +40,13 @@ def score_tables(outputs: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
         "copying": [_row(rows, _draws(rows, seed)) for _, rows in copied.groupby("test_order")],
     }
     if results["held_out"].any():
+        groups = results.groupby(["train_order", "held_out", "test_order"])
         tables["held_out"] = [
-            {"train_order": i, "held_out": held_out, **_row(rows, _draws(rows, seed))}
-            for (i, held_out, _), rows in results.groupby(["train_order", "held_out", "test_order"])
+            {"train_order": train_order, "held_out": held_out, **_row(rows, _draws(rows, seed))}
+            for (train_order, held_out, _), rows in groups
         ]
-    return {name: pd.DataFrame(rows) for name, rows in tables.items() if rows} | {
-        "results": results
-    }
+    frames = {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}
+    return frames | {"results": results}
 
 
 def _scored(outputs: pd.DataFrame) -> pd.DataFrame:

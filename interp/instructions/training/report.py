@@ -22,6 +22,7 @@ _EXAMPLE_CHARACTERS = 300
 
 
 def draw(run: RunData) -> Report:
+    """The findings and figures of a `train` run."""
     summary, results = run.tables["summary"], run.tables["results"]
     # Free text has many right answers, and exact match then says little.
     exact = bool((results["chain"] != "").all())
@@ -57,25 +58,32 @@ def _grid(rows: pd.DataFrame, value: str) -> pd.DataFrame:
 
 def _findings(run: RunData, score: str) -> Iterator[str]:
     summary, changes = run.tables["summary"], run.tables.get("generalisation")
-    own = summary[summary["train_order"] == summary["test_order"]]
-    if len(own):
+    diagonal = summary[summary["train_order"] == summary["test_order"]]
+    if len(diagonal):
         values = ", ".join(
-            f"{row[score]:.2f} at order {row['test_order']:.0f}" for _, row in own.iterrows()
+            f"{row[score]:.2f} at order {row['test_order']:.0f}" for _, row in diagonal.iterrows()
         )
         yield f"{_NAMES[score]} of each model on its own order: {values}."
-    for _, row in () if changes is None else changes[changes["metric"] == score].iterrows():
-        unclear = row["difference"] == 0 or row["difference_low"] <= 0 <= row["difference_high"]
-        percent = f"That is {style.estimate(row, 'percent', '+.1f')} percent."
-        if pd.isna(row["percent"]):
-            percent = "There is no percentage, because a model scores 0 on its own order."
-        yield (
-            f"{_DIRECTIONS[row['direction']]}, models differ from that order's own model by "
-            f"{style.estimate(row, 'difference', '+.3f')}{': too small to tell' * bool(unclear)}. "
-            f"{percent}"
-        )
+    if changes is not None:
+        for _, row in changes[changes["metric"] == score].iterrows():
+            yield _direction_finding(row)
     yield (
         "Intervals are 95%, over test records. Each model was trained once, so they leave out how "
         "much another seed would change it."
+    )
+
+
+def _direction_finding(row: pd.Series) -> str:
+    difference = style.estimate(row, "difference", "+.3f")
+    if row["difference"] == 0 or row["difference_low"] <= 0 <= row["difference_high"]:
+        difference += ": too small to tell"
+    if pd.isna(row["percent"]):
+        percent = "There is no percentage, because a model scores 0 on its own order."
+    else:
+        percent = f"That is {style.estimate(row, 'percent', '+.1f')} percent."
+    return (
+        f"{_DIRECTIONS[row['direction']]}, models differ from that order's own model by "
+        f"{difference}. {percent}"
     )
 
 
@@ -93,15 +101,7 @@ def _other_sections(run: RunData, score: str) -> Iterator[Section]:
     if "held_out" in run.tables:
         table = _named(run.tables["held_out"])
         for held_out, rows in table.groupby("held_out"):
-            yield Section(
-                "held-out-chains" if held_out else "trained-chains",
-                f"{_NAMES[score]} on {'held-out' if held_out else 'the other'} chains",
-                _matrix(rows, score, ".2f", 1),
-                "No training set has these chains, or another of their order that does the same. "
-                "Longer chains may contain them, which favours backward generalisation."
-                if held_out
-                else "The training set of each order draws from these chains, with other words.",
-            )
+            yield _chains_section(rows, score, held_out)
     references = summary.drop_duplicates("test_order")
     references = references[["test_order"]].assign(
         trained_on="reference", length=references["reference_length"]
@@ -131,21 +131,42 @@ def _other_sections(run: RunData, score: str) -> Iterator[Section]:
     )
 
 
+def _chains_section(rows: pd.DataFrame, score: str, held_out: bool) -> Section:
+    figure = _matrix(rows, score, ".2f", 1)
+    if held_out:
+        return Section(
+            "held-out-chains",
+            f"{_NAMES[score]} on held-out chains",
+            figure,
+            "No training set has these chains, or another of their order that does the same. "
+            "Longer chains may contain them, which favours backward generalisation.",
+        )
+    return Section(
+        "trained-chains",
+        f"{_NAMES[score]} on the other chains",
+        figure,
+        "The training set of each order draws from these chains, with other words.",
+    )
+
+
 def _shortened(text: str) -> str:
     return text if len(text) <= _EXAMPLE_CHARACTERS else f"{text[:_EXAMPLE_CHARACTERS]}…"
 
 
 def _changes(table: pd.DataFrame) -> pd.DataFrame:
-    def percent(row: pd.Series) -> str | None:
-        return None if pd.isna(row["percent"]) else style.estimate(row, "percent", "+.1f")
+    def percent(row: pd.Series) -> str:
+        return "–" if pd.isna(row["percent"]) else style.estimate(row, "percent", "+.1f")
+
+    def paper_percent(row: pd.Series) -> str:
+        return "–" if pd.isna(row["paper_percent"]) else f"{row['paper_percent']:+.1f}"
 
     return pd.DataFrame(
         {
             "metric": _NAMES[row["metric"]],
             "direction": row["direction"],
             "plain mean, difference": style.estimate(row, "difference", "+.3f"),
-            "plain mean, %": percent(row) or "–",
-            "paper's average, %": "–" if pd.isna(p := row["paper_percent"]) else f"{p:+.1f}",
+            "plain mean, %": percent(row),
+            "paper's average, %": paper_percent(row),
             "its cells": f"{row['paper_cells']} of {row['cells']}",
         }
         for _, row in table.iterrows()
@@ -174,22 +195,27 @@ def _matrix(rows: pd.DataFrame, value: str, form: str, top: float | None) -> go.
             y = grid.index.get_loc(f"order {order}")
             line = {"color": style.INK, "width": 2}
             figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=line)
-    for update, title, names in (
-        (figure.update_xaxes, "tested on", [f"order {order}" for order in grid.columns]),
-        (figure.update_yaxes, "trained on", list(grid.index)),
-    ):
-        places = list(range(len(names)))
-        update(title_text=title, tickvals=places, ticktext=names, zeroline=False, showgrid=False)
-    return style.styled(figure.update_yaxes(autorange="reversed"), 110 + 42 * len(grid))
+    figure.update_xaxes(**_axis("tested on", [f"order {order}" for order in grid.columns]))
+    figure.update_yaxes(**_axis("trained on", list(grid.index)), autorange="reversed")
+    return style.styled(figure, 110 + 42 * len(grid))
+
+
+def _axis(title: str, names: list[str]) -> dict[str, object]:
+    return {
+        "title_text": title,
+        "tickvals": list(range(len(names))),
+        "ticktext": names,
+        "zeroline": False,
+        "showgrid": False,
+    }
 
 
 def _losses(losses: pd.DataFrame) -> go.Figure:
     figure = make_subplots()
     for order, rows in losses.groupby("train_order"):
         # Single steps are mostly noise: average them in at most 50 runs of equal length.
-        means = rows.groupby((rows["step"] - 1) * 50 // len(rows)).agg(
-            {"step": "max", "loss": "mean"}
-        )
+        stretch = (rows["step"] - 1) * 50 // len(rows)
+        means = rows.groupby(stretch).agg({"step": "max", "loss": "mean"})
         style.add_curve(
             figure, means, "loss", f"order {order}", style.order_colour(order), x="step"
         )

@@ -1,5 +1,6 @@
 """`instructions train`: one model per order, each tested on every order."""
 
+import os
 from typing import Any
 
 from interp.errors import InterpError
@@ -16,18 +17,26 @@ from interp.settings.model import DEFAULT_MODEL
 
 @takes(TrainSettings)
 def train(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
-    """Fine-tune `model`, a name or a folder, on each order, and test each result on every order.
+    """Fine-tune a model on each order, and test each result on every order.
 
-    `data` and `out` are required. The model of order n is saved as `<out>-work/order-<n>`. The
-    same call again resumes.
+    The model of order n is saved as `<out>-work/order-<n>`. The same call again resumes.
+
+    Args:
+        model: A Hugging Face name or a whole model's folder. Each order trains a fresh copy.
+        **options: The options below. `data` and `out` are required.
+
+    Returns:
+        A result whose table `summary` has a row per training order and test order, and whose
+        table `results` has a row per model and test record. Training order 0 is the untuned model.
     """
-    name = model.__fspath__() if hasattr(model, "__fspath__") else model
+    name = os.fspath(model) if isinstance(model, os.PathLike) else model
     if not isinstance(name, str):
         raise InterpError("Each order trains a fresh copy: give the model as a name or a folder.")
     return Result(run(TrainSettings.of(model=name, **options)).data)
 
 
 def run(settings: TrainSettings) -> Outcome:
+    """Train and test, and save the run from the leading process."""
     if settings.out is None:
         raise InterpError("Give out, the run folder: the trained models are saved beside it.")
     versions = require("peft", "rouge_score", "sacrebleu")

@@ -18,7 +18,7 @@ from interp.errors import InterpError
 from interp.instructions.settings import TrainSettings
 from interp.instructions.training.batches import IGNORED, Encoded, collate, schedule
 from interp.instructions.training.frozen import fast_frozen_layers
-from interp.instructions.training.weights import Base
+from interp.instructions.training.weights import StartingModel
 from interp.progress import announce, progress
 from interp.runs.atomic import replacing
 
@@ -27,7 +27,9 @@ LOSSES = "losses.json"
 _WARM_UP = 0.03
 
 
-def tune(base: Base, records: Sequence[Encoded], settings: TrainSettings, folder: Path) -> None:
+def tune(
+    base: StartingModel, records: Sequence[Encoded], settings: TrainSettings, folder: Path
+) -> None:
     """Save the trained model as `folder`, whole or not at all, with each step's loss."""
     checkpoints = folder.with_name(f"{folder.name}-checkpoints")
     rows = schedule(records, settings.epochs, settings.batch_size, settings.seed)
@@ -48,7 +50,7 @@ def tune(base: Base, records: Sequence[Encoded], settings: TrainSettings, folder
     with warnings.catch_warnings(), fast_frozen_layers(trainer.model):
         # peft asks the hub whether the vocabulary grew, and warns when it cannot. It never does.
         warnings.filterwarnings("ignore", "(Could not find a config|Unable to fetch remote) file")
-        trainer.train(resume_from_checkpoint=last and str(last))
+        trainer.train(resume_from_checkpoint=str(last) if last else None)
         if arguments.should_save:
             with replacing(folder) as draft:
                 trainer.model.save_pretrained(draft)
@@ -101,7 +103,7 @@ def _arguments(
         ddp_find_unused_parameters=False,
     )
     # One process that sees several GPUs would multiply the batch by their number.
-    arguments._n_gpu = min(arguments.n_gpu, 1)
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # noqa: SLF001 (n_gpu has no setter)
     return arguments
 
 
@@ -133,7 +135,8 @@ class _Watch(TrainerCallback):
                 f"Training {self._name} diverged at step {state.global_step}. "
                 "Lower the learning_rate."
             )
-        self._bar.update("loss" in logs)
+        if "loss" in logs:
+            self._bar.update(1)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._bar.close()

@@ -19,7 +19,7 @@ from interp.model.sources.origins import Origin
 from interp.settings.model import LoadSettings
 
 
-class Base:
+class StartingModel:
     """Reads the config and the tokenizer at once, and the weights each time that they are used."""
 
     def __init__(self, settings: TrainSettings) -> None:
@@ -43,6 +43,7 @@ class Base:
         self._settings, self._layers = settings, described.n_layers
 
     def facts(self) -> dict[str, Any]:
+        """What a run records about the model."""
         return {
             "name": self._settings.model,
             "revision": self.revision,
@@ -53,6 +54,7 @@ class Base:
         }
 
     def trainable(self) -> Any:
+        """A fresh copy to train: whole, or frozen under a new LoRA adapter."""
         if self._settings.method == "full":
             # Steps of 2e-5 vanish in the rounding of half precision.
             return self._load(self.name, "float32")
@@ -67,13 +69,14 @@ class Base:
 
     def trained(self, folder: Path | None) -> Any:
         """A saved model as its users will load it, or without a folder the untuned one."""
-        whole = folder is not None and self._settings.method == "full"
-        model = self._load(os.fspath(folder) if folder and whole else self.name, "float32")
-        if folder and not whole:
-            model = with_adapter(model, Origin(os.fspath(folder)))
-        return (
-            model.to(self.device, getattr(torch, self._settings.dtype)).eval().requires_grad_(False)
-        )
+        if folder is None:
+            model = self._load(self.name, "float32")
+        elif self._settings.method == "full":
+            model = self._load(os.fspath(folder), "float32")
+        else:
+            model = with_adapter(self._load(self.name, "float32"), Origin(os.fspath(folder)))
+        dtype = getattr(torch, self._settings.dtype)
+        return model.to(self.device, dtype).eval().requires_grad_(False)
 
     def _load(self, name: str, dtype: str) -> Any:
         revision = self.revision if name == self.name else None
