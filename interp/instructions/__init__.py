@@ -1,11 +1,10 @@
 """Fine-tune on instructions of one order, and test on every other.
 
-An instruction of order n holds n sub-instructions. The names in `__all__` are public and stay
-supported. Except for `make` without a generator, they need the `tune` extra.
+An instruction of order n holds n sub-instructions. `__init__.pyi` lists the names that are public
+and stay supported. Except for `make` without a generator, they need the `tune` extra. They are
+imported on first use, so that the command line reads this package's settings without pandas.
 """
 
-from interp.instructions.describing.run import stats
-from interp.instructions.making.run import make
-from interp.instructions.training.run import train
+import lazy_loader
 
-__all__ = ["make", "stats", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
