@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp import registry
-from interp.experiments.knockout.report import in_numbers
+from interp.experiments.knockout.figures import effects_table
 from interp.experiments.study.report import answers
 from interp.report import style
 from interp.report.curves import COUNT_TITLES
@@ -60,7 +60,7 @@ def _tables(tables: dict[str, pd.DataFrame]) -> Iterator[Section]:
         yield Section(
             "confirmed",
             "Knockout on fresh contexts",
-            rows[["run"]].join(in_numbers(rows)),
+            rows[["run"]].join(effects_table(rows)),
             "Each run confirms the layers and heads that its own scan chose. The intervals are "
             "not corrected for the number of tests.",
         )

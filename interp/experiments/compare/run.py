@@ -13,6 +13,7 @@ from interp.errors import InterpError
 from interp.experiments.compare.alignment import alignments
 from interp.experiments.compare.differences import cautions, differences, labels
 from interp.experiments.compare.settings import CompareSettings
+from interp.experiments.knockout.effects import effects_of
 from interp.outcome import Outcome, deliver
 from interp.report.curves import COLUMNS
 from interp.result import Result, data_of, open_run
@@ -119,7 +120,7 @@ def _of_part(part: str, runs: Mapping[str, RunData], warn: Callable[[str], None]
         yield from (("cka", table) for table in alignments(runs, warn))
     for label, run in runs.items():
         if part == "knockout":
-            fresh = run.tables["summary"].query("stage in ['confirm', 'control']")
+            fresh = effects_of(run).fresh
             yield "confirmed", _labelled(fresh, label)
         if "accuracy" in run.tables:
             # A probe run on a task scores each design apart, and one on own prompts has only one.
