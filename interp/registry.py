@@ -1,14 +1,19 @@
 """The experiments by name. The command line, `report`, `compare` and `study` all ask here.
 
-An experiment is a package of three modules, each imported only when it is needed:
+An experiment is a package of these modules, each imported only when it is needed:
 
 - `settings` has `COMMAND`, which describes its options.
 - `run` has `run(model, settings)`, which measures and saves. Only this one may import torch.
-- `report` has `draw(run)`. It may have `curves` and `MEASURES` for `compare`, and `answer` for
-  `study`.
+- `report` has `draw(run)`. It may have `curves(runs)` and `MEASURES` for `compare`, and
+  `answer(run)` for `study`.
+- `comparison` is optional. It has `COMPARISON`, an `interp.report.comparison.Comparison`, whose
+  functions give `compare` more than curves: `tables(runs, warn)` to save, `draw(tables)` to show
+  them, `cautions(runs, differing)` to warn, and `accuracy(run)` to line up the model's scores.
 """
 
+from collections.abc import Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +23,7 @@ from interp.settings.command import Command
 
 if TYPE_CHECKING:
     from interp.outcome import Outcome
+    from interp.report.comparison import Comparison, NamedTables, Warn
     from interp.report.parts import Report
     from interp.runs.data import RunData
 
@@ -41,26 +47,87 @@ _OTHER_RUNS = {
 
 
 def command(name: str) -> Command:
+    """What the experiment of this name says about itself. This imports nothing slow."""
     return import_module(f"{EXPERIMENTS[name]}.settings").COMMAND
 
 
 def run(name: str, model: Any, settings: Settings) -> "Outcome":
-    """Run an experiment on settings that are validated, and whose files are read."""
+    """Run an experiment.
+
+    Args:
+        name: One of `EXPERIMENTS`.
+        model: A loaded model, or anything that `interp.load` takes.
+        settings: The experiment's own, validated and with their files read.
+
+    Returns:
+        The outcome, which is saved if the settings name a folder.
+    """
     return import_module(f"{EXPERIMENTS[name]}.run").run(model, settings)
 
 
 def report_module(name: str) -> ModuleType:
-    packages = EXPERIMENTS | _OTHER_RUNS
-    if name not in packages:
-        raise InterpError(f"This version cannot draw a {name!r} run. Upgrade to draw it.")
-    return import_module(f"{packages[name]}.report")
+    """The module that draws the runs whose `command` is `name`."""
+    return import_module(f"{_package(name)}.report")
 
 
 def draw(run: "RunData") -> "Report":
-    """The report of any run, with the model's accuracy where that was measured."""
+    """Draw any run.
+
+    Args:
+        run: A run that has just ended, or one read from its folder.
+
+    Returns:
+        Its report, with the model's accuracy where that was measured.
+    """
     from interp.report.model_accuracy import with_model_accuracy
 
     report = report_module(run.command).draw(run)
     if "accuracy" in run.tables:
         return with_model_accuracy(report, run.tables["accuracy"])
     return report
+
+
+def comparison(name: str) -> "Comparison":
+    """What this experiment adds to `compare`. Without a `comparison` module, that is nothing."""
+    from interp.report.comparison import Comparison
+
+    module = f"{_package(name)}.comparison"
+    if find_spec(module) is None:
+        return Comparison()
+    return import_module(module).COMPARISON
+
+
+def comparable() -> list[str]:
+    """The experiments that give `compare` curves or tables."""
+    return [
+        name
+        for name in EXPERIMENTS
+        if hasattr(report_module(name), "curves") or comparison(name).tables
+    ]
+
+
+def compared_tables(name: str, runs: Mapping[str, "RunData"], warn: "Warn") -> "NamedTables":
+    """What `compare` saves of one experiment's runs.
+
+    Args:
+        name: The experiment.
+        runs: Its runs by their labels.
+        warn: Is told of whatever cannot be compared.
+
+    Yields:
+        Each curve as a piece of the table `summary`, and then the experiment's own tables.
+    """
+    report = report_module(name)
+    if hasattr(report, "curves"):
+        for curve in report.curves(runs):
+            yield "summary", curve.assign(part=name)[["part", *curve]]
+    more_tables = comparison(name).tables
+    if more_tables:
+        yield from more_tables(runs, warn)
+
+
+def _package(name: str) -> str:
+    packages = EXPERIMENTS | _OTHER_RUNS
+    if name not in packages:
+        raise InterpError(f"This version cannot draw a {name!r} run. Upgrade to draw it.")
+    return packages[name]

@@ -9,12 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from interp.runs.data import RunData
+from interp.runs.data import ALL, RunData
 
 COLUMNS = [
-    *("run", "measure", "panel", "axis", "x", "layer"),
-    *("value", "value_low", "value_high", "baseline"),
+    "run",
+    "measure",
+    "panel",
+    "axis",
+    "x",
+    "layer",
+    "value",
+    "value_low",
+    "value_high",
+    "baseline",
 ]
+DEPTH = "depth"
+"""The axis of a curve over layers."""
 COUNT_TITLES = {
     "k": "examples of each simple task (k)",
     "k1": "examples of skill 1 (k1)",
@@ -33,6 +43,7 @@ class Measure:
     title: str
     unit: str
     reading: str
+    """Where no curve has a baseline, this is cut off at a sentence that starts "A dotted"."""
     one_scale: bool = True
     """Whether all its panels are in the same unit."""
     from_zero: bool = True
@@ -41,7 +52,18 @@ class Measure:
 def curve_rows(
     rows: pd.DataFrame, value: str, measure: str, panel: str, baseline: object = np.nan
 ) -> pd.DataFrame:
-    """The column `value` of `rows`, with its interval, as one curve in a panel of `measure`."""
+    """Make one curve.
+
+    Args:
+        rows: A row for each point.
+        value: The column to draw. Its interval is in `<value>_low` and `<value>_high`.
+        measure: A key of the experiment's `MEASURES`. Each measure gets a figure.
+        panel: The title of the curve's panel in that figure.
+        baseline: What a control gives, as one number or as one for each row.
+
+    Returns:
+        The curve, with all of `COLUMNS` but `run`, `axis` and `x`.
+    """
     return pd.DataFrame(
         {
             "value": rows[value],
@@ -49,15 +71,23 @@ def curve_rows(
             "value_high": rows[f"{value}_high"],
             "measure": measure,
             "panel": panel,
-            "layer": rows.get("layer", -1),
+            "layer": rows.get("layer", ALL),
             "baseline": baseline,
         }
     )
 
 
 def over_depth(runs: Mapping[str, RunData], curves_of: Callable[[RunData], Curves]) -> Curves:
-    """Each run's curves over its layers, on the relative depth that all models share."""
+    """Put curves over layers on the relative depth that all models share.
+
+    Args:
+        runs: The runs by their labels.
+        curves_of: Gives one run's curves, as `curve_rows` makes them.
+
+    Yields:
+        Each run's curves, with all of `COLUMNS`.
+    """
     for label, run in runs.items():
         for rows in curves_of(run):
             depth = (rows["layer"] + 1) / run.model["n_layers"]
-            yield rows.assign(run=label, axis="depth", x=depth)[COLUMNS]
+            yield rows.assign(run=label, axis=DEPTH, x=depth)[COLUMNS]

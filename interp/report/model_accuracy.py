@@ -8,8 +8,17 @@ from interp.report.parts import Report, Section
 
 
 def with_model_accuracy(report: Report, table: pd.DataFrame) -> Report:
-    """The report, with one more finding and one more section for the run's `accuracy` table."""
-    names = table.filter(["run", "design", "kind"]).agg(" ".join, axis=1)
+    """Add the model's accuracy to a report.
+
+    Args:
+        report: The run's report, which is left as it is.
+        table: The run's `accuracy` table. Its columns of text name its rows.
+
+    Returns:
+        A report with one more finding and one more section.
+    """
+    groups = table.select_dtypes(exclude="number").columns.drop("kind")
+    names = table[[*groups, "kind"]].agg(" ".join, axis=1)
     shares = ", ".join(
         f"{name} {share:.0%}" for name, share in zip(names, table["accuracy"], strict=True)
     )

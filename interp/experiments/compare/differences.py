@@ -1,7 +1,6 @@
-"""What differs between runs: their labels, and where their numbers do not measure the same."""
+"""What differs between runs, and where their numbers therefore do not measure the same."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -10,107 +9,88 @@ from interp import registry
 from interp.report.page import cell
 from interp.runs.data import RunData
 
-# These decide how a run is computed, and not its numbers. The model's facts replace the last two.
-_IGNORED = {"device", "device_map", "layout", "trust_remote_code", "preset", "revision", "dtype"}
-_UNSET = (None, False, "auto")
-"""Options that are newer than a run are absent from it, and it ran as they do by default."""
-_BARE = ("model", "task", "prompts", "style", "site", "dtype", "example_order")
-_MOST_NAMED = 3
+UNSET = "–"
+
+# These decide how a run is computed, and not its numbers.
+_IGNORED = ("device", "device_map", "layout", "trust_remote_code", "preset")
+# The settings say what was asked for, and the run's model what was loaded.
+_OF_THE_MODEL = ("model", "dtype", "revision")
+_CHAIN_STYLES = {"cot", "expcot"}
 
 
 def differences(runs: Sequence[RunData]) -> pd.DataFrame:
-    """A row per run, and a column of text for each thing in which they are not all alike."""
-    facts = [_facts(run) for run in runs]
-    if len({each["model"] for each in facts}) == len(runs):
-        for each in facts:
-            del each["revision"]  # Another model's is bound to differ.
-    table = pd.DataFrame(facts).fillna("–")
+    """Find the options, and the facts about the model, in which runs are not all alike.
+
+    Args:
+        runs: Runs of one kind.
+
+    Returns:
+        A row per run, and a column of text for each difference.
+    """
+    table = pd.DataFrame([_facts(run) for run in runs]).fillna(UNSET)
+    if table["model"].is_unique:
+        table = table.drop(columns="revision")  # Another model's is bound to differ.
     return table.loc[:, table.nunique() > 1]
 
 
-def _facts(run: RunData) -> dict[str, str]:
-    known = {"model": run.model["name"], "task": None, "prompts": None}
-    known |= {k: value for k, value in run.settings.items() if k not in (*_IGNORED, "model")}
-    known |= {name: run.model.get(name) for name in ("dtype", "revision")}
-    return {name: _text(value) for name, value in known.items()}
+def cautions(runs: Sequence[RunData], differing: pd.DataFrame) -> Iterator[str]:
+    """Say where the overlay could mislead.
 
+    Args:
+        runs: Runs of one kind.
+        differing: Their `differences`.
 
-def _text(value: Any) -> str:
-    if any(value is each or (isinstance(value, str) and value == each) for each in _UNSET):
-        return "–"
-    return repr(value) if isinstance(value, float) else cell(value)
-
-
-def labels(table: pd.DataFrame) -> list[str]:
-    """All the differences if they are few, or else the first that tell the runs apart."""
-    names, told = list(table), 1
-    if len(names) > _MOST_NAMED:
-        names = []
-        for name in table:
-            if (apart := len(table[[*names, name]].drop_duplicates())) > told:
-                names, told = [*names, name], apart
-    words = [_words(name, table[name]) for name in names]
-    found = [", ".join(each[row] for each in words) for row in range(len(table))]
-    return [
-        text if text and found.count(text) == 1 else f"{text} run {number}".strip()
-        for number, text in enumerate(found, 1)
-    ]
-
-
-def _words(name: str, values: pd.Series) -> list[str]:
-    if name in ("model", "task", "prompts", "revision"):
-        short = values.map(lambda text: text[:8] if name == "revision" else _last_part(text))
-        values = short if short.nunique() == values.nunique() else values
-    return [
-        f"no {name}" if text == "–" else text if name in _BARE else f"{name}={text}"
-        for text in values
-    ]
-
-
-def _last_part(paths: str) -> str:
-    return ", ".join(PurePosixPath(p.replace("\\", "/")).name or p for p in paths.split(", "))
-
-
-def cautions(runs: Sequence[RunData], table: pd.DataFrame) -> Iterator[str]:
-    """Where the overlay could mislead. `table` is the runs' `differences`."""
-    command = runs[0].command
-    for name in registry.command(command).defines_measure:
-        if name in table:
+    Yields:
+        A warning for each cause.
+    """
+    experiment = runs[0].command
+    comparison = registry.comparison(experiment)
+    for option in registry.command(experiment).defines_measure:
+        if option in differing:
+            values = " against ".join(differing[option].unique())
             yield (
-                f"The runs differ in {name} ({' against '.join(table[name].unique())}), so their "
-                "numbers do not measure the same thing."
+                f"The runs differ in {option} ({values}), so their numbers do not measure the "
+                "same thing."
             )
     if len({run.own_prompts for run in runs}) > 1:
         yield "Some runs are on a task and some on your own prompts, so their kinds may not match."
     if len({tuple(run.skills.items()) for run in runs if run.skills}) > 1:
         yield "The tasks have other skills, so simple1 and simple2 do not mean the same in each."
-    styles = {cell(run.settings.get("style")) for run in runs}
-    if command != "sweep" and styles & {"cot", "expcot"} and styles - {"cot", "expcot"}:
+    if _only_some_have_chains(runs) and not comparison.keeps_styles_apart:
         yield (
             "Under cot and expcot a chain comes before the answer. The prompt's last token then "
             "predicts the chain, and log-probabilities are given that chain: neither is the same "
             "measure as in the other runs."
         )
-    if "dtype" in table:
+    if "dtype" in differing:
         yield "The runs differ in dtype, and rounding alone can move these numbers."
-    if command in ("attention", "study") and {"k", "k1", "k2", "kc"} & set(table):
-        yield "The contexts differ in size, and a larger group gets more attention for that alone."
-    if command in ("sweep", "study") and (grids := _averaged_over(runs, table)):
-        yield f"The sweeps' points average over other values of {', '.join(grids)}."
-    if table.columns.empty:
-        same = all(run.episodes == runs[0].episodes for run in runs)
-        yield "The runs have the same model and options" + (
-            "." if same else ", but not the same prompts."
-        )
+    if comparison.cautions:
+        yield from comparison.cautions(runs, differing)
+    if differing.columns.empty:
+        if all(run.episodes == runs[0].episodes for run in runs):
+            yield "The runs have the same model and options."
+        else:
+            yield "The runs have the same model and options, but not the same prompts."
 
 
-def _averaged_over(runs: Sequence[RunData], table: pd.DataFrame) -> list[str]:
-    """The differing axes that a sweep's curve pools. With one count varied, that is its x axis."""
+def _facts(run: RunData) -> dict[str, str]:
+    """In the order in which a label names them."""
+    facts = {"model": run.model["name"], "task": None, "prompts": None}
+    for option, value in run.settings.items():
+        if option not in _IGNORED and option not in _OF_THE_MODEL:
+            facts[option] = value
+    facts["dtype"] = run.model.get("dtype")
+    facts["revision"] = run.model.get("revision")
+    return {name: _text(value) for name, value in facts.items()}
 
-    def varied(name: str) -> bool:
-        values = (run.settings.get(name) for run in runs)
-        return any(isinstance(each, list) and len(each) > 1 for each in values)
 
-    counts = [name for name in ("k", "k1", "k2", "kc") if varied(name)]
-    pooled = ["task"] * varied("task") + (counts if len(counts) > 1 else [])
-    return [name for name in pooled if name in table]
+def _text(value: Any) -> str:
+    # An option that is newer than a run is absent from it, and it ran as these defaults do.
+    if value is None or value is False or value == "auto":
+        return UNSET
+    return repr(value) if isinstance(value, float) else cell(value)
+
+
+def _only_some_have_chains(runs: Sequence[RunData]) -> bool:
+    has_chain = [cell(run.settings.get("style")) in _CHAIN_STYLES for run in runs]
+    return any(has_chain) and not all(has_chain)

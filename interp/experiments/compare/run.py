@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,16 @@ import pandas as pd
 
 from interp import registry
 from interp.errors import InterpError
-from interp.experiments.compare.alignment import alignments
-from interp.experiments.compare.differences import cautions, differences, labels
+from interp.experiments.compare.differences import cautions, differences
+from interp.experiments.compare.labels import labels
 from interp.experiments.compare.settings import CompareSettings
-from interp.experiments.knockout.effects import effects_of
 from interp.outcome import Outcome, deliver
+from interp.report.comparison import Warn, labelled
 from interp.report.curves import COLUMNS
 from interp.result import Result, data_of, open_run
 from interp.runs.data import RunData, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
-
-Tables = Iterator[tuple[str, pd.DataFrame]]
 
 
 @takes(CompareSettings)
@@ -34,99 +32,113 @@ def compare(*runs: Result | str | os.PathLike[str], **options: Any) -> Result:
     return Result(run(runs, CompareSettings.of(**options)).data)
 
 
-def run(runs: Sequence[Any], settings: CompareSettings) -> Outcome:
-    opened = _open(runs, settings)
-    differing = differences(opened)
-    named = dict(zip(settings.labels or labels(differing), opened, strict=True))
-    notes = list(cautions(opened, differing))
-    pieces = {"summary": [], "runs": [differing.assign(run=list(named))[["run", *differing]]]}
-    for name, table in _tables(named, notes.append):
-        pieces.setdefault(name, []).append(table)
-    pieces["summary"] = pieces["summary"] or [pd.DataFrame(columns=["part", *COLUMNS])]
+def run(given: Sequence[Any], settings: CompareSettings) -> Outcome:
+    """Compare runs.
+
+    Args:
+        given: Results or run folders, as the user gave them.
+        settings: Their labels, and where to save the comparison.
+
+    Returns:
+        The comparison, which is saved if the settings name a folder.
+    """
+    _check_arguments(given, settings)
+    runs = [_open(source) for source in given]
+    _check_comparable(runs)
+    differing = differences(runs)
+    by_label = dict(zip(settings.labels or labels(differing), runs, strict=True))
+    notes = list(cautions(runs, differing))
+    tables = _tables(by_label, differing, notes.append)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    notes += [f"{label}: {each}" for label, run in named.items() for each in run.warnings]
-    first = opened[0]
-    shared = {
-        k: v for k, v in first.settings.items() if all(r.settings.get(k) == v for r in opened)
-    }
-    data = RunData(
-        command="compare",
-        settings={"compared": first.command, "labels": list(named)} | shared,
-        model={"name": ", ".join(dict.fromkeys(run.model["name"] for run in opened))},
-        skills=first.skills if all(run.skills == first.skills for run in opened) else {},
-        layout=", ".join(dict.fromkeys(run.layout for run in opened)),
-        versions=library_versions("numpy"),
-        warnings=notes,
-        episodes=[],
-        tables={name: pd.concat(each, ignore_index=True) for name, each in pieces.items()},
-        arrays={},
-    )
-    return deliver(data, settings)
+    return deliver(_as_run(by_label, tables, notes), settings)
 
 
-def _open(given: Sequence[Any], settings: CompareSettings) -> list[RunData]:
-    for each in given:
-        if not isinstance(each, Result | str | os.PathLike):
+def _check_arguments(given: Sequence[Any], settings: CompareSettings) -> None:
+    for source in given:
+        if not isinstance(source, Result | str | os.PathLike):
             raise InterpError(
-                f"Cannot compare a {type(each).__name__}: give results or run folders, each as an "
-                "argument of its own."
+                f"Cannot compare a {type(source).__name__}: give results or run folders, each as "
+                "an argument of its own."
             )
     if len(given) < 2:
         raise InterpError("Give two runs or more to compare.")
-    if settings.labels and not len(given) == len(settings.labels) == len({*settings.labels} - {""}):
-        raise InterpError(f"Give {len(given)} different labels, one for each run.")
+    if settings.labels:
+        usable = set(settings.labels) - {""}
+        if len(settings.labels) != len(given) or len(usable) != len(given):
+            raise InterpError(f"Give {len(given)} different labels, one for each run.")
     if settings.out is not None:
-        out = settings.out.resolve()
-        for folder in (Path(e).expanduser().resolve() for e in given if not isinstance(e, Result)):
-            if folder.is_relative_to(out) or out.is_relative_to(folder):
-                raise InterpError(f"Save the comparison apart from {folder}, which it compares.")
+        for source in given:
+            if not isinstance(source, Result):
+                _check_apart(Path(source).expanduser().resolve(), settings.out.resolve())
         check_destination(settings.out, settings.overwrite)
-    runs = [data_of(each if isinstance(each, Result) else open_run(each)) for each in given]
+
+
+def _check_apart(folder: Path, out: Path) -> None:
+    if folder.is_relative_to(out) or out.is_relative_to(folder):
+        raise InterpError(f"Save the comparison apart from {folder}, which it compares.")
+
+
+def _open(source: Result | str | os.PathLike[str]) -> RunData:
+    return data_of(source if isinstance(source, Result) else open_run(source))
+
+
+def _check_comparable(runs: Sequence[RunData]) -> None:
     commands = list(dict.fromkeys(run.command for run in runs))
     if len(commands) > 1:
-        hint = " A study's parts are runs too, such as STUDY/probe." * ("study" in commands)
-        raise InterpError(f"Compare runs of one kind, not {' and '.join(commands)}.{hint}")
-    comparable = [
-        name
-        for name in registry.EXPERIMENTS
-        if name == "study" or hasattr(registry.report_module(name), "curves")
-    ]
+        message = f"Compare runs of one kind, not {' and '.join(commands)}."
+        if any(run.parts for run in runs):
+            message += " A study's parts are runs too, such as STUDY/probe."
+        raise InterpError(message)
+    comparable = registry.comparable()
     if commands[0] not in comparable:
         raise InterpError(f"Cannot compare {commands[0]} runs, only {', '.join(comparable)}.")
-    return runs
 
 
-def _tables(runs: Mapping[str, RunData], warn: Callable[[str], None]) -> Tables:
-    command = next(iter(runs.values())).command
-    if command != "study":
-        yield from _of_part(command, runs, warn)
-        return
+def _tables(
+    runs: Mapping[str, RunData], differing: pd.DataFrame, warn: Warn
+) -> dict[str, pd.DataFrame]:
+    experiment = next(iter(runs.values())).command
+    pieces: dict[str, list[pd.DataFrame]] = {
+        "summary": [],
+        "runs": [differing.assign(run=list(runs))[["run", *differing]]],
+    }
+    for name, table in registry.compared_tables(experiment, runs, warn):
+        pieces.setdefault(name, []).append(table)
+    if not pieces["summary"]:
+        pieces["summary"].append(pd.DataFrame(columns=["part", *COLUMNS]))
     for label, run in runs.items():
-        yield "answers", _labelled(run.tables["summary"], label)
-    for part in dict.fromkeys(part for run in runs.values() for part in run.parts):
-        having = {label: run.parts[part] for label, run in runs.items() if part in run.parts}
-        if lacking := [label for label in runs if label not in having]:
-            warn(f"The part {part} is missing from {' and '.join(lacking)}.")
-        # That part has no curve, and a study's answers give each accuracy.
-        if part != "accuracy":
-            yield from (each for each in _of_part(part, having, warn) if each[0] != "accuracy")
-
-
-def _of_part(part: str, runs: Mapping[str, RunData], warn: Callable[[str], None]) -> Tables:
-    for table in registry.report_module(part).curves(runs):
-        yield "summary", table.assign(part=part)[["part", *table]]
-    if part == "layer-sim":
-        yield from (("cka", table) for table in alignments(runs, warn))
-    for label, run in runs.items():
-        if part == "knockout":
-            fresh = effects_of(run).fresh
-            yield "confirmed", _labelled(fresh, label)
         if "accuracy" in run.tables:
-            # A probe run on a task scores each design apart, and one on own prompts has only one.
-            own = {"design": "own"} if part == "probe" and run.own_prompts else {}
-            yield "accuracy", _labelled(run.tables["accuracy"].assign(**own), label)
+            pieces.setdefault("accuracy", []).append(labelled(_accuracy(run), label))
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
 
 
-def _labelled(table: pd.DataFrame, label: str) -> pd.DataFrame:
-    return table.assign(run=label)[["run", *table]]
+def _accuracy(run: RunData) -> pd.DataFrame:
+    lined_up = registry.comparison(run.command).accuracy
+    return lined_up(run) if lined_up else run.tables["accuracy"]
+
+
+def _as_run(
+    by_label: Mapping[str, RunData], tables: dict[str, pd.DataFrame], notes: list[str]
+) -> RunData:
+    """The comparison as a run of its own, which records what the compared ones share."""
+    runs = list(by_label.values())
+    first = runs[0]
+    shared_settings = {
+        option: value
+        for option, value in first.settings.items()
+        if all(run.settings.get(option) == value for run in runs)
+    }
+    inherited = [f"{label}: {text}" for label, run in by_label.items() for text in run.warnings]
+    return RunData(
+        command="compare",
+        settings={"compared": first.command, "labels": list(by_label)} | shared_settings,
+        model={"name": ", ".join(dict.fromkeys(run.model["name"] for run in runs))},
+        skills=first.skills if all(run.skills == first.skills for run in runs) else {},
+        layout=", ".join(dict.fromkeys(run.layout for run in runs)),
+        versions=library_versions("numpy"),
+        warnings=notes + inherited,
+        episodes=[],
+        tables=tables,
+        arrays={},
+    )

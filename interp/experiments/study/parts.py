@@ -13,10 +13,14 @@ def study_parts() -> dict[str, StudyPart]:
     """In the order in which a study runs them: the default parts, then any others."""
     parts = {ACCURACY: StudyPart("Can the model do it?", options=PROMPT_OPTIONS, figures=())}
     for name in (*DEFAULT_PARTS, *registry.EXPERIMENTS):
-        if name not in (ACCURACY, "study") and (part := registry.command(name).in_study):
+        if name == ACCURACY:
+            continue
+        part = registry.command(name).in_study
+        if part is not None:
             parts[name] = part
     return parts
 
 
 def experiment_of(part: str) -> str:
+    """The name in the registry of the experiment that runs this part."""
     return "sweep" if part == ACCURACY else part

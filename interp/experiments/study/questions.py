@@ -12,21 +12,45 @@ _SOMETIMES, _MOSTLY = 0.25, 0.75
 
 
 def answer(part: str, run: RunData, skills: dict[str, str]) -> str:
+    """Answer a part's question.
+
+    Args:
+        part: The part's name.
+        run: Its run.
+        skills: The skill that each simple kind stands for.
+
+    Returns:
+        A few sentences.
+    """
     if part == ACCURACY:
-        return _accuracy(run.tables["summary"].set_index("query_kind"), skills)
+        return _accuracy_answer(run.tables["summary"].set_index("query_kind"), skills)
     return registry.report_module(part).answer(run)
 
 
-def _accuracy(kinds: pd.DataFrame, skills: dict[str, str]) -> str:
-    if COMPOSITE not in kinds.index:
+def joined_answers(rows: pd.DataFrame) -> str:
+    """What these rows of a study's summary say, with the error of any part that has no answer."""
+    return " ".join(
+        row["answer"] or f"The part {row['part']} gave no answer. {row['error']}"
+        for _, row in rows.iterrows()
+    )
+
+
+def _accuracy_answer(by_kind: pd.DataFrame, skills: dict[str, str]) -> str:
+    if COMPOSITE not in by_kind.index:
         return "Not known: the composite queries could not be scored."
-    row = kinds.loc[COMPOSITE]
-    share = row["accuracy"]
-    verdict = "Mostly." if share >= _MOSTLY else "Sometimes." if share >= _SOMETIMES else "Rarely."
-    alone = [
-        f"{estimate(kinds.loc[kind], 'accuracy')} on {skill} alone"
-        for kind, skill in skills.items()
-        if kind in kinds.index
-    ]
-    scores = [f"{estimate(row, 'accuracy')} on {row['queries']} composite queries", *alone]
-    return f"{verdict if share else 'No.'} Accuracy is {', '.join(scores)}."
+    composite = by_kind.loc[COMPOSITE]
+    scores = [f"{estimate(composite, 'accuracy')} on {composite['queries']} composite queries"]
+    for kind, skill in skills.items():
+        if kind in by_kind.index:
+            scores.append(f"{estimate(by_kind.loc[kind], 'accuracy')} on {skill} alone")
+    return f"{_how_often(composite['accuracy'])} Accuracy is {', '.join(scores)}."
+
+
+def _how_often(accuracy: float) -> str:
+    if accuracy == 0:
+        return "No."
+    if accuracy >= _MOSTLY:
+        return "Mostly."
+    if accuracy >= _SOMETIMES:
+        return "Sometimes."
+    return "Rarely."

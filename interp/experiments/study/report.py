@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
+from interp.experiments.study.questions import joined_answers
 from interp.report import style
 from interp.report.parts import Report, Section
 from interp.runs.data import RunData
@@ -17,51 +18,64 @@ _ANSWER = Markup('<p class="finding">{}</p>')
 
 
 def draw(run: RunData) -> Report:
+    """Draw a study.
+
+    Args:
+        run: The study, with those of its parts that finished.
+
+    Returns:
+        Its report, which holds the parts' own reports too.
+    """
     reports = {name: registry.draw(part) for name, part in run.parts.items() if name != ACCURACY}
     summary = run.tables["summary"]
     findings, sections = [], []
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
-        title, text = f"{number}. {question}", " ".join(answers(rows))
+        title = f"{number}. {question}"
+        text = joined_answers(rows)
         findings.append(f"{title}\n{text}")
-        parts = [part for part in rows["part"] if part in run.parts]
-        pages = " and ".join(f"{part}/report.html" for part in parts)
-        more = f"The study's folder has more in {pages}." if parts else ""
-        sections.append(Section(f"question-{number}", title, _ANSWER.format(text), more))
-        for part in parts:
-            sections += _sections(run, part, reports)
-    digest = summary[["part"]].assign(
-        ran=["no" if error else "yes" for error in summary["error"]],
-        contexts=[len(run.parts[p].episodes) if p in run.parts else 0 for p in summary["part"]],
-    )
+        finished = [part for part in rows["part"] if part in run.parts]
+        sections.append(
+            Section(f"question-{number}", title, _ANSWER.format(text), _more_in(finished))
+        )
+        for part in finished:
+            if part == ACCURACY:
+                sections.append(_accuracy_section(run.parts[part], run.skills))
+            else:
+                sections.extend(_borrowed_sections(part, reports[part]))
     return Report(
         "How does the model compose these skills?",
         findings,
-        digest,
+        _digest(run),
         sections,
         incomplete=any(summary["error"]),
         parts=reports,
     )
 
 
-def answers(rows: pd.DataFrame) -> list[str]:
-    """What each of these rows of a study's summary says."""
-    return [
-        row["answer"] or f"The part {row['part']} gave no answer. {row['error']}"
-        for _, row in rows.iterrows()
-    ]
+def _more_in(parts: list[str]) -> str:
+    if not parts:
+        return ""
+    pages = " and ".join(f"{part}/report.html" for part in parts)
+    return f"The study's folder has more in {pages}."
 
 
-def _sections(run: RunData, part: str, reports: dict[str, Report]) -> Iterator[Section]:
-    own = run.parts[part]
-    if part == ACCURACY:
-        yield _accuracy(own, run.skills)
-        return
-    for section in reports[part].sections:
-        if section.name in study_parts()[part].figures:
+def _digest(run: RunData) -> pd.DataFrame:
+    summary = run.tables["summary"]
+    contexts = {name: len(part.episodes) for name, part in run.parts.items()}
+    return summary[["part"]].assign(
+        ran=["no" if error else "yes" for error in summary["error"]],
+        contexts=[contexts.get(part, 0) for part in summary["part"]],
+    )
+
+
+def _borrowed_sections(part: str, report: Report) -> Iterator[Section]:
+    wanted = study_parts()[part].figures
+    for section in report.sections:
+        if section.name in wanted:
             yield replace(section, name=f"{part}-{section.name}")
 
 
-def _accuracy(run: RunData, skills: dict[str, str]) -> Section:
+def _accuracy_section(run: RunData, skills: dict[str, str]) -> Section:
     rows = run.tables["summary"]
     kinds = rows["query_kind"]
     bars = go.Bar(

@@ -56,7 +56,15 @@ class StudyChoice(Settings):
 
 class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
     def of_part(self, part: str, **more: Any) -> Settings:
-        """The settings that the part's own experiment runs with."""
+        """Hand the study's options on to a part.
+
+        Args:
+            part: The part's name.
+            **more: Options of the part's experiment that the study does not have.
+
+        Returns:
+            The settings that the part's experiment runs with.
+        """
         options = {name: getattr(self, name) for name in study_parts()[part].options}
         options = {name: value for name, value in options.items() if value is not None}
         experiment = experiment_of(part)
@@ -74,7 +82,8 @@ class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
         known = study_parts()
         used = {name for part in self.parts for name in known[part].options}
         given = self.model_fields_set & StudyChoice.model_fields.keys()
-        if idle := sorted(given - used - {"parts"}):
+        idle = sorted(given - used - {"parts"})
+        if idle:
             raise InterpError(f"In {', '.join(self.parts)}, {' and '.join(idle)} would do nothing.")
         if len(self.sweep_k) < 2:
             raise InterpError("sweep_k needs two values or more to compare, such as 2,20.")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.experiments.compare.cka import centred_grams, linear_cka
+from interp.experiments.layer_sim.cka import centred_grams, linear_cka
 from interp.runs.data import RunData
 
 # With fewer, any two layers come out alike.
@@ -16,11 +16,20 @@ _LEAST_QUERIES = 4
 
 
 def alignments(runs: Mapping[str, RunData], warn: Callable[[str], None]) -> Iterator[pd.DataFrame]:
-    """For each pair of runs, a row per pair of layers. Runs store only their first context."""
+    """The CKA between runs, after their first contexts: they store no others.
+
+    Args:
+        runs: The runs by their labels.
+        warn: Is told of each pair that shares too few queries.
+
+    Yields:
+        For each other pair of runs, a table with a row per pair of layers.
+    """
     for (name, run), (other_name, other) in combinations(runs.items(), 2):
         places, other_places = _places(run), _places(other)
         shared = [query for query in places if query in other_places]
-        if (distinct := len({text for text, _ in shared})) < _LEAST_QUERIES:
+        distinct = len({text for text, _ in shared})
+        if distinct < _LEAST_QUERIES:
             warn(
                 f"There is no CKA between {name} and {other_name}: it needs the same queries, and "
                 f"they share {distinct}."

@@ -1,0 +1,33 @@
+"""What `compare` shows of knockouts besides their scans: the effects on fresh contexts."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from interp.experiments.knockout.effects import effects_of
+from interp.experiments.knockout.figures import effects_table
+from interp.report.comparison import Additions, Comparison, NamedTables, Warn, labelled
+from interp.report.parts import Section
+from interp.runs.data import RunData
+
+
+def _tables(runs: Mapping[str, RunData], _warn: Warn) -> NamedTables:
+    for label, run in runs.items():
+        yield "confirmed", labelled(effects_of(run).fresh, label)
+
+
+def _draw(tables: Mapping[str, pd.DataFrame]) -> Additions:
+    if "confirmed" not in tables:
+        return Additions()
+    rows = tables["confirmed"]
+    section = Section(
+        "confirmed",
+        "Knockout on fresh contexts",
+        rows[["run"]].join(effects_table(rows)),
+        "Each run confirms the layers and heads that its own scan chose. The intervals are "
+        "not corrected for the number of tests.",
+    )
+    return Additions(before_curves=[section])
+
+
+COMPARISON = Comparison(tables=_tables, draw=_draw)

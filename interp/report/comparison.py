@@ -1,0 +1,43 @@
+"""What an experiment can add to a comparison of its runs, besides its curves."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from interp.report.parts import Section
+from interp.runs.data import RunData
+
+Warn = Callable[[str], None]
+NamedTables = Iterable[tuple[str, pd.DataFrame]]
+"""Tables with their names. Those of one name are joined end to end."""
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What an experiment's own tables add to the report of `compare`."""
+
+    before_curves: list[Section] = field(default_factory=list)
+    after_curves: list[Section] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An experiment's `comparison.py` has one, named `COMPARISON`. Every field is optional."""
+
+    tables: Callable[[Mapping[str, RunData], Warn], NamedTables] | None = None
+    """More tables to save, from the runs by their labels."""
+    draw: Callable[[Mapping[str, pd.DataFrame]], Additions] | None = None
+    """Shows those tables. It is given all that were saved, and its own may be missing."""
+    cautions: Callable[[Sequence[RunData], pd.DataFrame], Iterable[str]] | None = None
+    """Where the overlay could mislead, from the runs and a column for each differing option."""
+    accuracy: Callable[[RunData], pd.DataFrame] | None = None
+    """A run's `accuracy` table, where it must be changed to line up with other runs'."""
+    keeps_styles_apart: bool = False
+    """Whether each style of prompt gets its own panel, so that mixing them needs no warning."""
+
+
+def labelled(table: pd.DataFrame, label: str) -> pd.DataFrame:
+    """The table, with its run's label as a first column named `run`."""
+    return table.assign(run=label)[["run", *table]]
