@@ -11,6 +11,7 @@ import pytest
 import interp
 from interp.cli.main import main
 from interp.report import export, style
+from interp.report.figure_json import figure_json
 from interp.report.paper import for_paper
 
 RUNS = sorted((Path(__file__).parents[1] / "runs").iterdir())
@@ -41,6 +42,16 @@ def test_a_papers_figure_keeps_the_numbers_and_each_kinds_colour(folder):
             if new.name in ("composite", "simple1", "simple2"):
                 line = new.line.color if new.type == "scatter" else None
                 assert (line or new.marker.color) == style.colour(new.name)
+
+
+@pytest.mark.parametrize("folder", RUNS, ids=lambda path: path.name)
+def test_export_leaves_the_figures_that_the_page_shares(folder):
+    for figure in interp.open_run(folder).figures().values():
+        before = figure.to_json()
+        for export_as in (for_paper, figure_json):
+            export_as(figure)
+            unchanged = figure.to_json() == before
+            assert unchanged, export_as.__name__
 
 
 def test_report_adds_figures_and_spares_a_users_own(result, tmp_path):

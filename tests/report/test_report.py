@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import interp
-from interp.result import Result
+from interp.result import Result, data_of
 
 
 def hover(page, panel, row, column, size):
@@ -37,7 +37,7 @@ def test_the_default_report_in_a_browser(smol, show, tmp_path):
 
 
 def test_text_stays_text(model, show, tmp_path):
-    run = interp.layer_sim(model, queries=4)._run
+    run = data_of(interp.layer_sim(model, queries=4))
     text = "</script><b>x</b><img src=x onerror=boom()>"
     episode = replace(
         run.episodes[0], queries=tuple(replace(q, text=text) for q in run.episodes[0].queries)

@@ -1,5 +1,6 @@
 """`compare`, and its CKA against the definition on transformers' own activations."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import tiny
 
 import interp
 from interp.cli.main import main
+from interp.experiments.compare.differences import cautions, differences
+from interp.runs.folder import read_run
 
 RUNS = Path(__file__).parents[2] / "runs"
 SMALL = {"task": "past-tense+swap", "k": 2, "kc": 1, "queries": 6, "score": False}
@@ -61,7 +64,7 @@ def test_other_queries_get_no_cka(model, runs):
     [({"site": "resid_post"}, "differ in site"), ({"style": "expcot"}, "predicts the chain")],
 )
 def test_other_measures_are_warned_of(model, change, warning):
-    runs = [interp.layer_sim(model, **SMALL | each) for each in ({}, change)]
+    runs = [interp.layer_sim(model, **SMALL | options) for options in ({}, change)]
     with pytest.warns(UserWarning, match=warning):
         compared = interp.compare(*runs)
     assert list(compared.tables["runs"]) == ["run", *change]
@@ -76,9 +79,35 @@ def test_each_kind_of_saved_run_compares(name, tmp_path):
     opened = interp.open_run(out)
     for figure in opened.figures().values():
         assert {trace.name for trace in figure.data if trace.showlegend} == {"a", "b"}
-    own = interp.open_run(folder).tables["summary"].select_dtypes("float").to_numpy()
+    saved = interp.open_run(folder).tables["summary"].select_dtypes("float").to_numpy()
     values = opened.tables["summary"]["value"].dropna()
-    assert len(values) and all(np.isclose(own, value).any() for value in values)
+    assert len(values) and all(np.isclose(saved, value).any() for value in values)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "caution"),
+    [
+        ("attention", {}, {"k": 99}, "The contexts differ in size"),
+        ("study", {}, {"k": 99}, "The contexts differ in size"),
+        ("sweep", {}, {"task": ["a", "b"]}, "average over other values of task"),
+        ("sweep", {"style": ["vanilla"]}, {"style": ["cot"]}, None),
+        ("layer-sim", {}, {"k": 99}, None),
+    ],
+)
+def test_an_experiment_decides_its_own_cautions(name, first, second, caution):
+    run = read_run(RUNS / f"{name}-1")
+    runs = [replace(run, settings=run.settings | change) for change in (first, second)]
+    said = list(cautions(runs, differences(runs)))
+    if caution is None:
+        assert said == []
+    else:
+        assert caution in " ".join(said)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_probes_on_a_task_and_on_own_prompts_share_a_table_of_accuracy():
+    compared = interp.compare(RUNS / "probe-own-1", RUNS / "probe-1", labels="mine,task")
+    assert set(compared.tables["accuracy"].query("run == 'mine'")["design"]) == {"own"}
 
 
 def test_labels_stay_text(runs, show, tmp_path):
