@@ -12,6 +12,7 @@ from interp.settings.command import INCOMPLETE
 
 
 def experiment_commands() -> list[click.Command]:
+    """One command for each experiment, in the registry's order."""
     return [_command(name) for name in registry.EXPERIMENTS]
 
 

@@ -10,12 +10,20 @@ from interp.settings.base import Settings
 
 
 def flags(settings: type[Settings]) -> list[click.Parameter]:
+    """Make a command's flags.
+
+    Args:
+        settings: Its settings class.
+
+    Returns:
+        A flag for each field. One that is not typed gives None, which `given` leaves out.
+    """
     return [
         click.Option(
             [_spelling(name.replace("_", "-"), field.default)],
             default=None,
-            help=f"{field.description}{_default(field.default)}",
-            **_kind(field.annotation),
+            help=f"{field.description}{_default_note(field.default)}",
+            **_parsing(field.annotation),
         )
         for name, field in settings.model_fields.items()
     ]
@@ -26,23 +34,25 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _default(value: Any) -> str:
+def _default_note(value: Any) -> str:
     if value is None or isinstance(value, bool):
         return ""
-    return f"  [default: {','.join(map(str, value)) if isinstance(value, tuple) else value}]"
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
+    return f"  [default: {value}]"
 
 
 def _spelling(name: str, default: Any) -> str:
     return f"--{name}/--no-{name}" if default is True else f"--{name}"
 
 
-def _kind(annotation: Any) -> dict[str, Any]:
+def _parsing(annotation: Any) -> dict[str, Any]:
     if annotation is bool:
         return {"is_flag": True}
-    return {"multiple": True, "callback": _last, **_value(annotation)}
+    return {"multiple": True, "callback": _last_value, **_value_type(annotation)}
 
 
-def _last(_context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+def _last_value(_context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
     """Click would drop the earlier values without a word."""
     if len(set(values)) > 1:
         message = f"{flag.opts[0]} is given {len(values)} times: only {values[-1]} counts."
@@ -50,9 +60,11 @@ def _last(_context: click.Context, flag: click.Parameter, values: tuple[Any, ...
     return values[-1] if values else None
 
 
-def _value(annotation: Any) -> dict[str, Any]:
+def _value_type(annotation: Any) -> dict[str, Any]:
     if get_origin(annotation) is Literal:
         return {"type": click.Choice(get_args(annotation))}
     if annotation in (int, int | None):
         return {"type": int}
-    return {"type": str, "metavar": "PATH" if Path.__name__ in str(annotation) else "TEXT"}
+    # A path can lie deep inside unions and Annotated, and the annotation's text shows them all.
+    is_path = Path.__name__ in str(annotation)
+    return {"type": str, "metavar": "PATH" if is_path else "TEXT"}

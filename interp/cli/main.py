@@ -32,11 +32,13 @@ def tasks(task: str | None) -> None:
     from interp.dataset.sampling.sampler import example_of
 
     if task is None:
+        heading = "task"
         rows = [[name, *example_of(definition(name), "composite")] for name in task_names()]
     else:
+        heading = "kind"
         chosen = definition(task)
         rows = [[kind, *example_of(chosen, kind)] for kind in chosen.shapes]
-    terminal.table(["task" if task is None else "kind", "input", "output"], rows)
+    terminal.table([heading, "input", "output"], rows)
 
 
 @click.command(params=flags(PromptSettings))
@@ -92,13 +94,13 @@ def check(**options: Any) -> int:
     settings = CheckSettings.of(**given(options))
     from interp.experiments.check.run import check
 
-    found = check(settings.model, settings)
-    if len(found.table):
-        rows = [[name, f"{value:.1e}"] for name, value in found.table.itertuples(index=False)]
+    verdict = check(settings.model, settings)
+    if len(verdict.table):
+        rows = [[name, f"{value:.1e}"] for name, value in verdict.table.itertuples(index=False)]
         terminal.table(["quantity", "largest relative difference"], rows)
-    for note in found.notes:
+    for note in verdict.notes:
         terminal.say(note)
-    return 0 if found.safe else INCOMPLETE
+    return 0 if verdict.safe else INCOMPLETE
 
 
 @click.command(params=flags(FigureChoice))
@@ -127,7 +129,14 @@ def cli() -> click.Command:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Run the command. A mistake gives one line and a non-zero exit code, never a traceback."""
+    """Run the command. A mistake gives one line and a non-zero exit code, never a traceback.
+
+    Args:
+        arguments: What follows `interp-run`. The default is the process's own.
+
+    Returns:
+        The exit code.
+    """
     # The libraries log retries and advice at length, around what we say in one line.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

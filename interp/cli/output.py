@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def new_folder(command: str) -> Path:
+    """Where a run goes if `--out` is not given."""
     # The process id keeps jobs apart that start in the same second.
     return Path("runs", f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 

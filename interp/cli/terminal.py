@@ -18,6 +18,7 @@ def _harmless(text: str) -> str:
 
 
 def say(text: str) -> None:
+    """Print on standard output."""
     click.echo(_harmless(text))
 
 
@@ -27,6 +28,13 @@ def complain(label: str, message: object) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
+    """Print a table on standard output.
+
+    Args:
+        columns: The headings.
+        rows: Each row's cells.
+        numbers: Whether to align the cells to the right.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Table

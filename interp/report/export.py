@@ -19,21 +19,32 @@ _PNG_SCALE = 6  # 576 dots per inch.
 def figure_files(
     run: RunData, report: Report, formats: Sequence[str]
 ) -> Iterator[dict[str, bytes]]:
-    """Files by name: first the pages, which need no browser, and then the images."""
+    """Export a report's figures, and leave them as they are.
+
+    Args:
+        run: The run that the report is of.
+        report: Its report.
+        formats: Those of the images. The pages are made in any case.
+
+    Yields:
+        Files by name: first the pages, which need no browser, and then the images.
+    """
     sections = {
-        re.sub(r"[^\w-]", "_", each.name): each
-        for each in report.sections
-        if isinstance(each.body, Figure)
+        re.sub(r"[^\w-]", "_", section.name): section
+        for section in report.sections
+        if isinstance(section.body, Figure)
     }
-    yield {
-        f"{name}.html": render_page(run, Report(report.title, [], report.digest, [each])).encode()
-        for name, each in sections.items()
-    }
-    if sections and (images := [each for each in formats if each in IMAGES]):
-        figures = {name: for_paper(each.body) for name, each in sections.items()}
+    pages = {}
+    for name, section in sections.items():
+        alone = Report(report.title, [], report.digest, [section])
+        pages[f"{name}.html"] = render_page(run, alone).encode()
+    yield pages
+    image_formats = [suffix for suffix in formats if suffix in IMAGES]
+    if sections and image_formats:
+        figures = {name: for_paper(section.body) for name, section in sections.items()}
         # In a thread, because a notebook's own event loop is already running in this one.
         with ThreadPoolExecutor(1) as thread:
-            yield thread.submit(asyncio.run, _images(figures, images)).result()
+            yield thread.submit(asyncio.run, _images(figures, image_formats)).result()
 
 
 async def _images(figures: dict[str, Figure], formats: Sequence[str]) -> dict[str, bytes]:
@@ -44,7 +55,8 @@ async def _images(figures: dict[str, Figure], formats: Sequence[str]) -> dict[st
     async with Kaleido(mathjax=False) as browser:
         for name, figure in figures.items():
             size = {"width": figure.layout.width, "height": figure.layout.height}
-            for each in formats:
-                options = {"format": each, "scale": _PNG_SCALE if each == "png" else 1, **size}
-                files[f"{name}.{each}"] = await browser.calc_fig(figure, options)
+            for suffix in formats:
+                scale = _PNG_SCALE if suffix == "png" else 1
+                options = {"format": suffix, "scale": scale, **size}
+                files[f"{name}.{suffix}"] = await browser.calc_fig(figure, options)
     return files

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,26 @@ _LEVELS = 65534  # The one level left over stands for NaN.
 
 
 def figure_json(figure: Figure) -> Any:
-    """The figure, with each symmetric heat map as one triangle of 16-bit numbers."""
-    plain = figure.to_plotly_json()
-    groups = [(figure, plain), *zip(figure.frames, plain.get("frames", []), strict=True)]
-    for source, target in groups:
-        for trace, stored in zip(source.data, target["data"], strict=True):
-            z = getattr(trace, "z", None)
-            if isinstance(z, np.ndarray) and np.array_equal(z, z.T, equal_nan=True):
-                stored["z"] = _triangle(z)
-    return json.loads(to_json_plotly(plain))
+    """Pack a figure for a page.
+
+    Args:
+        figure: It is left as it is.
+
+    Returns:
+        Its JSON value, with each symmetric heat map as one triangle of 16-bit numbers.
+    """
+    copy = figure.to_plotly_json()
+    _pack_heat_maps(figure.data, copy["data"])
+    for frame, copied_frame in zip(figure.frames, copy.get("frames", []), strict=True):
+        _pack_heat_maps(frame.data, copied_frame["data"])
+    return json.loads(to_json_plotly(copy))
+
+
+def _pack_heat_maps(traces: Sequence[Any], copies: Sequence[dict[str, Any]]) -> None:
+    for trace, copy in zip(traces, copies, strict=True):
+        z = getattr(trace, "z", None)
+        if isinstance(z, np.ndarray) and np.array_equal(z, z.T, equal_nan=True):
+            copy["z"] = _triangle(z)
 
 
 def _triangle(matrix: Float[np.ndarray, "row row"]) -> dict[str, Any]:

@@ -29,6 +29,15 @@ def cell(value: Any) -> str:
 
 
 def render_page(run: RunData, report: Report) -> str:
+    """Write a report as HTML.
+
+    Args:
+        run: The run, for the page's heading, options and warnings.
+        report: What to show.
+
+    Returns:
+        The whole page, with Plotly inside it.
+    """
     return _TEMPLATES.get_template("page.html").render(
         run=run,
         report=report,

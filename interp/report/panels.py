@@ -1,5 +1,6 @@
 """Figures that the reports of interventions share."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
@@ -11,8 +12,17 @@ _COLUMNS = 2
 
 
 def panels(titles: Sequence[str], height: int = 300, **options: object) -> go.Figure:
-    """Panels in two columns. `place` says where each one is."""
-    rows = -(-len(titles) // _COLUMNS)
+    """Lay out empty panels in two columns. `place` says where each one is.
+
+    Args:
+        titles: One for each panel.
+        height: Of a row, in pixels.
+        **options: For Plotly's `make_subplots`.
+
+    Returns:
+        The figure.
+    """
+    rows = math.ceil(len(titles) / _COLUMNS)
     figure = make_subplots(
         rows=rows,
         cols=min(len(titles), _COLUMNS),
@@ -30,18 +40,26 @@ def place(index: int) -> tuple[int, int]:
 
 
 def head_maps(maps: Mapping[str, go.Figure], shared: bool) -> go.Figure:
-    """Figures from `style.head_map` as panels, on a `shared` scale or, for two, each on its own."""
+    """Join maps of heads as the panels of one figure.
+
+    Args:
+        maps: Figures from `style.head_map` by their titles. Their colour bars are changed.
+        shared: Whether they have one scale. Otherwise there is room for two colour bars.
+
+    Returns:
+        The figure.
+    """
     figure = panels(list(maps), horizontal_spacing=0.16)
-    for index, each in enumerate(maps.values()):
+    for index, source in enumerate(maps.values()):
         row, column = place(index)
-        heat = each.data[0]
+        heat = source.data[0]
         if shared:
             heat.coloraxis = "coloraxis"
             scale = {"colorscale": heat.colorscale, "reversescale": True, "cmid": heat.zmid}
             figure.update_layout(coloraxis={**scale, "colorbar": heat.colorbar.to_plotly_json()})
         else:
             heat.colorbar.update(title="", x=0.43 if column == 1 else 1.01)
-        figure.add_traces(list(each.data), rows=row, cols=column)
-        figure.update_xaxes(each.layout.xaxis, row=row, col=column)
-        figure.update_yaxes(each.layout.yaxis, row=row, col=column)
+        figure.add_traces(list(source.data), rows=row, cols=column)
+        figure.update_xaxes(source.layout.xaxis, row=row, col=column)
+        figure.update_yaxes(source.layout.yaxis, row=row, col=column)
     return figure.update_layout(showlegend=False)

@@ -4,6 +4,7 @@ Shrinking a wide figure would shrink its text. So its panels are stacked, at the
 """
 
 import html
+import math
 import textwrap
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,9 @@ from interp.report import style
 
 # In pixels of 1/96 inch: 3.3 inches wide, with text of 7.5 points.
 WIDTH, FONT = 317, 10
-_LINE, _AXIS, _CHARACTER = 13, 36, 5.2
+_LINE = 13  # The height of a line of text.
+_AXIS = 36  # The height of an x axis's ticks and title.
+_CHARACTER = 5.2  # The mean width of one.
 _MOST_STACKED = 4
 
 
@@ -31,33 +34,50 @@ class _Panel:
 
     def height(self, columns: int) -> int:
         if self.y.ticktext:  # A row for each name.
-            return max(50, (2 * _LINE + 4 if self.is_map else _LINE + 1) * len(self.y.ticktext))
-        square = self.y.scaleanchor or (self.y.ticks == "" and self.x.ticks == "")
-        return (215 if square else 115) * 3 // (2 + columns)
+            row_height = 2 * _LINE + 4 if self.is_map else _LINE + 1
+            return max(50, row_height * len(self.y.ticktext))
+        is_square = self.y.scaleanchor or (self.y.ticks == "" and self.x.ticks == "")
+        full_height = 215 if is_square else 115
+        return full_height if columns == 1 else full_height * 3 // 4
 
 
 def for_paper(source: go.Figure) -> go.Figure:
-    """A copy without what needs a screen. Where a slider picked the layer, the titles name it."""
+    """Lay a figure out for print.
+
+    Args:
+        source: A report's figure. It is left as it is.
+
+    Returns:
+        A copy without what needs a screen. Where a slider picked the layer, the titles name it.
+    """
     figure = go.Figure(source.data, source.layout)
-    shown = ""
+    slider_label = ""
     for slider in figure.layout.sliders:
-        shown = f"{slider.currentvalue.prefix}{slider.steps[slider.active].label}"
+        slider_label = f"{slider.currentvalue.prefix}{slider.steps[slider.active].label}"
     figure.layout.sliders = ()
-    panels = _panels(figure, shown)
-    figure.layout.annotations = [each for each in figure.layout.annotations if not _is_title(each)]
+    panels = _panels(figure, slider_label)
+    figure.layout.annotations = [note for note in figure.layout.annotations if not _is_title(note)]
     _shrink(figure)
     height = _stack(figure, panels)
     legend = _legend_height(figure)
-    top = 2 + _LINE * _title(panels[0], len(panels)).count("<br>") + 16 * bool(panels[0].title)
+    top = 2
+    if panels[0].title:
+        top += 16 + _LINE * _title(panels[0], len(panels)).count("<br>")
     return figure.update_layout(
         width=WIDTH,
         height=legend + top + height + _AXIS,
         font={"family": "Helvetica, Arial, sans-serif", "size": FONT},
         margin={"l": 22, "r": 8, "t": legend + top + 4, "b": _AXIS - 4},
         legend={
-            **{"x": 0, "xref": "container", "xanchor": "left"},
-            **{"y": 1, "yref": "container", "yanchor": "top"},
-            **{"tracegroupgap": 0, "font_size": FONT, "maxheight": 1000},
+            "x": 0,
+            "xref": "container",
+            "xanchor": "left",
+            "y": 1,
+            "yref": "container",
+            "yanchor": "top",
+            "tracegroupgap": 0,
+            "font_size": FONT,
+            "maxheight": 1000,
         },
     )
 
@@ -66,22 +86,30 @@ def _is_title(annotation: Any) -> bool:
     return annotation.xref == annotation.yref == "paper"
 
 
-def _panels(figure: go.Figure, shown: str) -> list[_Panel]:
+def _panels(figure: go.Figure, slider_label: str) -> list[_Panel]:
     """Those that hold anything, in reading order."""
-    layout, traces = figure.layout, dict[str, list[Any]]()
+    # Plotly numbers its axes x, x2, x3 and so on.
+    traces: dict[str, list[Any]] = {}
     for trace in figure.data:
-        traces.setdefault((trace.xaxis or "x")[1:], []).append(trace)
+        number = (trace.xaxis or "x").removeprefix("x")
+        traces.setdefault(number, []).append(trace)
     panels = []
     for number in sorted(traces, key=lambda number: int(number or 1)):
-        x, y = layout[f"xaxis{number}"], layout[f"yaxis{number}"]
-        (left, right), top = x.domain or (0, 1), (y.domain or (0, 1))[1]
-        titles = [
-            each.text
-            for each in layout.annotations
-            if _is_title(each) and left < each.x < right and abs(each.y - top) < 1e-6
-        ]
-        panels.append(_Panel(x, y, traces[number], ", ".join(filter(None, [*titles, shown]))))
+        x, y = figure.layout[f"xaxis{number}"], figure.layout[f"yaxis{number}"]
+        titles = [*_titles_above(figure, x, y), slider_label]
+        title = ", ".join(text for text in titles if text)
+        panels.append(_Panel(x, y, traces[number], title))
     return panels
+
+
+def _titles_above(figure: go.Figure, x: Any, y: Any) -> list[str]:
+    left, right = x.domain or (0, 1)
+    _, top = y.domain or (0, 1)
+    return [
+        note.text
+        for note in figure.layout.annotations
+        if _is_title(note) and left < note.x < right and abs(note.y - top) < 1e-6
+    ]
 
 
 def _columns(panels: int) -> int:
@@ -105,27 +133,38 @@ def _stack(figure: go.Figure, panels: list[_Panel]) -> int:
     lines = max(_title(panel, len(panels)).count("<br>") + 1 for panel in panels)
     gap = _AXIS + 6 + _LINE * lines
     total = sum(heights) + gap * (len(rows) - 1)
-    y_title = next(filter(None, (panel.y.title.text for panel in panels)), "")
+    y_titles = [panel.y.title.text for panel in panels if panel.y.title.text]
+    shared_y_title = y_titles[0] if y_titles else ""
     top = total
     for row, height in zip(rows, heights, strict=True):
         bottom = top - height
         for column, panel in enumerate(row):
             panel.x.domain = (0, 1) if columns == 1 else (0.57 * column, 0.43 + 0.57 * column)
             panel.y.domain = bottom / total, top / total
-            _label_axes(panel, "" if column else panel.y.title.text or y_title, height, columns)
-            figure.add_annotation(
-                text=_title(panel, len(panels)),
-                **{"x": sum(panel.x.domain) / 2, "xref": "paper", "xanchor": "center"},
-                **{"y": top / total, "yref": "paper", "yanchor": "bottom"},
-                showarrow=False,
-                visible=bool(panel.title),
-            )
+            y_title = panel.y.title.text or shared_y_title
+            _label_axes(panel, y_title if column == 0 else "", height, columns)
+            _add_title(figure, panel, _title(panel, len(panels)))
             for trace in panel.traces:
                 if trace.type == "heatmap" and not trace.coloraxis:
                     _place_bar(trace.colorbar, *panel.y.domain)
         top = bottom - gap
     _place_bar(figure.layout.coloraxis.colorbar, 1 - heights[0] / total, 1)
     return total
+
+
+def _add_title(figure: go.Figure, panel: _Panel, text: str) -> None:
+    _, top = panel.y.domain
+    figure.add_annotation(
+        text=text,
+        x=sum(panel.x.domain) / 2,
+        xref="paper",
+        xanchor="center",
+        y=top,
+        yref="paper",
+        yanchor="bottom",
+        showarrow=False,
+        visible=bool(panel.title),
+    )
 
 
 def _label_axes(panel: _Panel, y_title: str, height: int, columns: int) -> None:
@@ -152,9 +191,10 @@ def _shrink(figure: go.Figure) -> None:
         if trace.type == "scatter":
             if trace.line.width is None:
                 trace.line.width = 1.3
-            if (size := trace.marker.size) is not None:
-                sizes = isinstance(size, tuple)
-                trace.marker.size = [0.65 * each for each in size] if sizes else 0.65 * size
+            if isinstance(trace.marker.size, tuple):
+                trace.marker.size = [0.65 * size for size in trace.marker.size]
+            elif trace.marker.size is not None:
+                trace.marker.size = 0.65 * trace.marker.size
             if trace.marker.line.width:
                 trace.marker.line.width /= 2
         elif trace.type == "heatmap" and trace.texttemplate:  # A value, then its interval.
@@ -174,5 +214,8 @@ def _legend_height(figure: go.Figure) -> int:
         figure.layout.showlegend = False
         return 0
     widths = [45 + _CHARACTER * max(map(len, name.split("<br>"))) for name in names]
-    across = len(names) if sum(widths) < WIDTH - 20 else max(1, int((WIDTH - 20) // max(widths)))
-    return 10 + 19 * -(-len(names) // across) + _LINE * "".join(names).count("<br>")
+    room = WIDTH - 20
+    across = len(names) if sum(widths) < room else max(1, int(room // max(widths)))
+    rows = math.ceil(len(names) / across)
+    line_breaks = sum(name.count("<br>") for name in names)
+    return 10 + 19 * rows + _LINE * line_breaks

@@ -9,6 +9,8 @@ from plotly.graph_objects import Figure
 
 @dataclass(frozen=True)
 class Section:
+    """A figure, a table or some HTML, under a title."""
+
     name: str
     """The key in `Result.figures()`, and the anchor in the page."""
     title: str
@@ -19,6 +21,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """Drawn once, and shared by the page, the terminal and the export: none may change it."""
+
     title: str
     findings: list[str]
     """What the numbers say, in sentences derived from them."""

@@ -14,43 +14,70 @@ _CARD = Markup('<pre style="border-color: {}; background: {}"><b>{}</b>{}</pre>'
 
 
 def card(kind: str, heading: str, text: str, tint: float = 0.1, tone: Palette = colour) -> Markup:
-    """Text in the colour of its kind. It is escaped unless it is `Markup` already."""
+    """Show text in the colour of its kind.
+
+    Args:
+        kind: The kind of example or query.
+        heading: The card's first line.
+        text: It is escaped unless it is `Markup` already.
+        tint: The opacity of the background.
+        tone: Gives a kind's colour.
+
+    Returns:
+        The card's HTML.
+    """
     return _CARD.format(tone(kind), faded(tone(kind), tint), heading, text)
 
 
 def cards(contents: list[Markup]) -> Markup:
+    """Cards as one group."""
     return Markup('<div class="cards">{}</div>').format(Markup().join(contents))
 
 
 def prompt_section(episode: Episode, name: str = "prompt", title: str = "The prompt") -> Section:
+    """Show a context's examples, and then one query of each kind.
+
+    Args:
+        episode: The run's first.
+        name: The section's name.
+        title: Its title.
+
+    Returns:
+        The section.
+    """
     tone = palette([episode])
     examples = [
         card(kind, example_heading(number, kind), text.strip("\n"), tone=tone)
         for number, kind, text in _stretches(episode)
         if text.strip()
     ]
-    first, queries = {query.kind: query for query in reversed(episode.queries)}, []
+    queries = []
     for kind in dict.fromkeys(episode.kinds):
-        answer = f" (answer: {first[kind].answer})" if first[kind].answers else ""
-        queries.append(card(kind, f"{kind} query{answer}", first[kind].text, 0, tone))
-    reading = (
-        "The first context in order, coloured by kind, then one query of each kind. A prompt is "
-        "the whole context followed by one query."
-        if episode.context
-        else "One query of each kind. There is no context, so a query is the whole prompt."
-    )
+        first = next(query for query in episode.queries if query.kind == kind)
+        answer = f" (answer: {first.answer})" if first.answers else ""
+        queries.append(card(kind, f"{kind} query{answer}", first.text, tint=0, tone=tone))
+    if episode.context:
+        reading = (
+            "The first context in order, coloured by kind, then one query of each kind. A prompt "
+            "is the whole context followed by one query."
+        )
+    else:
+        reading = "One query of each kind. There is no context, so a query is the whole prompt."
     return Section(name, title, cards(examples) + cards(queries), reading)
 
 
 def example_heading(number: int, kind: str) -> str:
+    """The kind, after the example's number counted from 1. A negative number is no example."""
     return kind if number < 0 else f"{number + 1}. {kind}"
 
 
 def _stretches(episode: Episode) -> Iterator[tuple[int, str, str]]:
     """Each example's number, kind and text, and with the number -1 what lies between examples."""
-    end = 0
+    previous_end = 0
     for (number, kind), group in groupby(episode.spans, lambda span: (span.example, span.kind)):
         spans = list(group)
-        yield -1, UNLABELLED, episode.context[end : spans[0].start]
-        yield number, kind, episode.context[spans[0].start : (end := spans[-1].end)]
-    yield -1, UNLABELLED, episode.context[end:]
+        start, end = spans[0].start, spans[-1].end
+        yield -1, UNLABELLED, episode.context[previous_end:start]
+        yield number, kind, episode.context[start:end]
+        previous_end = end
+    yield -1, UNLABELLED, episode.context[previous_end:]

@@ -15,10 +15,12 @@ from interp.dataset.episode import Episode, kinds_of
 from interp.dataset.labels import UNLABELLED
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-ORANGE, BLUE, GREEN, PINK, SKY, RED = (
-    *("#E69F00", "#0072B2", "#009E73"),
-    *("#CC79A7", "#56B4E9", "#D55E00"),
-)
+ORANGE = "#E69F00"
+BLUE = "#0072B2"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+SKY = "#56B4E9"
+RED = "#D55E00"
 INK, GREY = "#222222", "#888888"
 _KINDS = {
     "composite": RED,
@@ -64,8 +66,8 @@ def palette(episodes: Sequence[Episode]) -> Palette:
     kinds = dict.fromkeys(kind for episode in episodes for kind in kinds_of([episode]))
     taken = {colour(kind) for kind in kinds if _TASK_KINDS.fullmatch(kind)}
     free = cycle(tone for tone in _OTHERS if tone not in taken)
-    own = {kind: next(free) for kind in kinds if not _TASK_KINDS.fullmatch(kind)}
-    return lambda kind: own.get(kind, colour(kind))
+    users_kinds = {kind: next(free) for kind in kinds if not _TASK_KINDS.fullmatch(kind)}
+    return lambda kind: users_kinds.get(kind, colour(kind))
 
 
 def order_colour(order: int) -> str:
@@ -74,6 +76,7 @@ def order_colour(order: int) -> str:
 
 
 def faded(hex_colour: str, opacity: float) -> str:
+    """The colour as CSS, with an opacity from 0 to 1."""
     return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
 
 
@@ -83,11 +86,13 @@ def label(text: str, most: int | None = None) -> str:
     Past `most` characters, its middle is left out.
     """
     if most is not None and len(text) > most:
-        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+        before, after = most // 2, (most - 1) // 2
+        text = f"{text[:before]}…{text[-after:]}"
     return html.escape(text, quote=False).replace("$", "&#36;").replace("\n", " ⏎ ")
 
 
 def styled(figure: go.Figure, height: int) -> go.Figure:
+    """Give the figure the look that all share, and a height in pixels."""
     return figure.update_layout(template=_TEMPLATE, height=height)
 
 
@@ -102,7 +107,19 @@ def add_curve(
     row: int = 1,
     x: str = "layer",
 ) -> None:
-    """`value` against `x`, in a band where the rows have an interval for it."""
+    """Add a curve to a panel, in a band if every point has an interval.
+
+    Args:
+        figure: One with panels.
+        rows: A row for each point, in order.
+        value: The column to draw. Its interval is in `<value>_low` and `<value>_high`.
+        name: For the legend, which lists it once however many panels have it.
+        tone: The colour.
+        column: The panel's column, from 1.
+        dash: Plotly's name for the line's pattern.
+        row: The panel's row, from 1.
+        x: The column to draw it against.
+    """
     places = rows[x].tolist()
     shared = {"legendgroup": name, "row": row, "col": column}
     low, high = rows.get(f"{value}_low"), rows.get(f"{value}_high")
@@ -134,6 +151,7 @@ def add_curve(
 
 
 def error_bars(rows: pd.DataFrame, value: str, **look: Any) -> dict[str, Any]:
+    """The intervals of `value` as a trace's `error_x` or `error_y`, which `look` is added to."""
     return {
         "array": (rows[f"{value}_high"] - rows[value]).tolist(),
         "arrayminus": (rows[value] - rows[f"{value}_low"]).tolist(),
@@ -142,6 +160,7 @@ def error_bars(rows: pd.DataFrame, value: str, **look: Any) -> dict[str, Any]:
 
 
 def named_rows(figure: go.Figure, names: pd.Series) -> go.Figure:
+    """Label y = 0, 1, 2 and so on with these names, from the top down."""
     return figure.update_yaxes(
         tickvals=list(range(len(names))),
         ticktext=[label(name) for name in names],
@@ -153,7 +172,14 @@ def named_rows(figure: go.Figure, names: pd.Series) -> go.Figure:
 def add_layer_slider(
     figure: go.Figure, layers: Sequence[int], frames: Sequence[list[Any]], start: int
 ) -> None:
-    """Give each layer its traces as a frame. Frames, unlike restyle steps, are stored compactly."""
+    """Give each layer its traces as a frame. Frames, unlike restyle steps, are stored compactly.
+
+    Args:
+        figure: One that already shows the traces of the layer at `start`.
+        layers: The slider's steps.
+        frames: The traces of each.
+        start: An index into `layers`.
+    """
     names = [str(layer) for layer in layers]
     figure.frames = [go.Frame(name=n, data=data) for n, data in zip(names, frames, strict=True)]
     at_once = {"mode": "immediate", "frame": {"duration": 0}, "transition": {"duration": 0}}
@@ -168,12 +194,24 @@ def spaced(count: int, most: int) -> list[int]:
 
 
 def estimate(row: pd.Series, value: str, form: str = ".2f") -> str:
-    """A value in a sentence, with its interval if it has one."""
+    """Write a value for a sentence.
+
+    Args:
+        row: Has `value`, `<value>_low` and `<value>_high`.
+        value: The name of what was measured.
+        form: The format of each number.
+
+    Returns:
+        Such as "0.50 (0.40 to 0.60)", or the value alone if it has no interval.
+    """
     low, high = row[f"{value}_low"], row[f"{value}_high"]
-    return f"{row[value]:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+    if pd.isna(low):
+        return f"{row[value]:{form}}"
+    return f"{row[value]:{form}} ({low:{form}} to {high:{form}})"
 
 
 def interval_note(contexts: int, own_prompts: bool = False) -> str:
+    """A sentence on what the intervals are over, or on how to get some."""
     if contexts > 1:
         return f"Intervals are 95%, over {contexts} contexts."
     advice = "give 5 contexts or more" if own_prompts else "set contexts to 5 or more"
@@ -183,7 +221,17 @@ def interval_note(contexts: int, own_prompts: bool = False) -> str:
 def head_map(
     rows: pd.DataFrame, value: str, middle: float, marked: pd.Series | None = None
 ) -> go.Figure:
-    """`value` by layer and head, white at `middle`, with a dot on the `marked` rows."""
+    """Draw a heat map by layer and head.
+
+    Args:
+        rows: A row for each `layer` and `head`.
+        value: The column to colour by.
+        middle: The value that is white.
+        marked: Whether each row gets a dot.
+
+    Returns:
+        The figure.
+    """
     grid = rows.pivot(index="head", columns="layer", values=value)
     figure = go.Figure(
         go.Heatmap(

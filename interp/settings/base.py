@@ -19,11 +19,22 @@ class Settings(BaseModel):
 
     @classmethod
     def of(cls, **options: Any) -> Self:
-        """Validate `options`, and report all their problems together."""
+        """Validate options.
+
+        Args:
+            **options: Values of the fields.
+
+        Returns:
+            The settings.
+
+        Raises:
+            InterpError: With all their problems together.
+        """
         try:
             return cls(**options)
         except ValidationError as error:
-            raise InterpError(" ".join(cls._explain(each) for each in error.errors())) from None
+            problems = [cls._explain(problem) for problem in error.errors()]
+            raise InterpError(" ".join(problems)) from None
 
     @classmethod
     def with_config(cls, options: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +48,16 @@ class Settings(BaseModel):
 
     @classmethod
     def like(cls, name: str, default: Any, **checks: Any) -> Any:
-        """A field with the description of one of these, and other `checks` or else the same."""
+        """Declare a field after one of this class's.
+
+        Args:
+            name: The field whose description to take.
+            default: The new field's default.
+            **checks: Bounds such as `ge=1`. Without any, the old field's checks are kept.
+
+        Returns:
+            The new field.
+        """
         field = cls.model_fields[name]
         changed = Field(default, description=field.description, **checks)
         changed.metadata = changed.metadata or list(field.metadata)
@@ -45,7 +65,8 @@ class Settings(BaseModel):
 
     @classmethod
     def _explain(cls, problem: Any) -> str:
-        if isinstance(cause := problem.get("ctx", {}).get("error"), InterpError):
+        cause = problem.get("ctx", {}).get("error")
+        if isinstance(cause, InterpError):
             return str(cause)
         name = str(problem["loc"][0])
         if problem["type"] == "extra_forbidden":
@@ -54,11 +75,18 @@ class Settings(BaseModel):
 
 
 def takes(settings: type[Settings]) -> Callable[[Function], Function]:
-    """Show the fields of `settings` in place of a function's `**options`, for help and Jupyter."""
+    """Show fields in place of a function's `**options`, for help and Jupyter.
+
+    Args:
+        settings: The class that validates those options.
+
+    Returns:
+        A decorator, which changes only the function's signature and docstring.
+    """
 
     def document(function: Function) -> Function:
         signature = inspect.signature(function)
-        *own, _ = signature.parameters.values()
+        *named, _options = signature.parameters.values()
         fields = {
             name: field
             for name, field in settings.model_fields.items()
@@ -68,7 +96,7 @@ def takes(settings: type[Settings]) -> Callable[[Function], Function]:
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
             for name, field in fields.items()
         ]
-        function.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
+        function.__signature__ = signature.replace(parameters=[*named, *options])  # type: ignore[attr-defined]
         lines = [f"    {name}: {field.description}" for name, field in fields.items()]
         function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *lines])
         return function

@@ -8,8 +8,16 @@ INCOMPLETE = 3
 """The exit code of a command that ran to its end, but found that something had failed."""
 
 PROMPT_OPTIONS = (
-    *("task", "k", "kc", "seed", "operators", "style", "example_order"),
-    *("queries", "contexts", "layout"),
+    "task",
+    "k",
+    "kc",
+    "seed",
+    "operators",
+    "style",
+    "example_order",
+    "queries",
+    "contexts",
+    "layout",
 )
 """The options of `study` that nearly every part takes."""
 

@@ -36,6 +36,7 @@ class InsideSettings(
     """What every look inside a model takes. Pydantic lists the last base's fields first."""
 
     def pick(self, n_layers: int) -> list[int]:
+        """The layers to read, in a model that has this many."""
         return site_layers([self.site], self.layers, n_layers)
 
 
@@ -59,6 +60,7 @@ class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettin
     uses_seed: ClassVar[bool] = True
 
     def pick(self, n_layers: int) -> list[int]:
+        """The layers to intervene in, in a model that has this many."""
         return pick_layers(self.layers, n_layers)
 
     def _refuse(self, names: Iterable[str], where: str) -> None:

@@ -13,7 +13,15 @@ _RANGE = re.compile(r"\s*(-?\d+)\s*(?:-\s*(-?\d+)\s*)?")
 
 
 def layer_text(choice: LayerChoice, what: str = "layer") -> str:
-    """The choice as the command line spells it. This checks the spelling, not the range."""
+    """Check a choice's spelling, but not its range.
+
+    Args:
+        choice: Text, a number or several numbers.
+        what: "layer" or "head", for the error.
+
+    Returns:
+        The choice as the command line spells it.
+    """
     if not isinstance(choice, str):
         values = choice if isinstance(choice, Iterable) else [choice]
         try:
@@ -26,13 +34,23 @@ def layer_text(choice: LayerChoice, what: str = "layer") -> str:
 
 
 def pick_layers(choice: LayerChoice, n_layers: int, what: str = "layer") -> list[int]:
-    """The chosen layers in ascending order. Ranges include both ends; -1 is the last layer."""
+    """List the chosen layers, or heads.
+
+    Args:
+        choice: Ranges include both ends, and -1 is the last layer.
+        n_layers: How many the model has.
+        what: "layer" or "head", for the errors.
+
+    Returns:
+        Their numbers, in ascending order.
+    """
     text = layer_text(choice, what)
     if text == "all":
         return list(range(n_layers))
     picked: set[int] = set()
     for first, last in _RANGE.findall(text):
-        start, stop = (_resolve(int(end), n_layers, what) for end in (first, last or first))
+        start = _resolve(int(first), n_layers, what)
+        stop = _resolve(int(last), n_layers, what) if last else start
         if start > stop:
             raise InterpError(f"Bad {what}s {text!r}: the range {first}-{last} runs backwards.")
         picked.update(range(start, stop + 1))

@@ -19,7 +19,9 @@ SITES = "attn_out, z, mlp_out, resid_post, or a TransformerLens hook such as mlp
 
 
 def _yes_or_no(value: Any) -> Any:
-    return ("always" if value else "never") if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return "always" if value else "never"
+    return value
 
 
 class LoadSettings(Settings):

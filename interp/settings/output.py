@@ -16,7 +16,7 @@ _FORMATS = (*IMAGES, "html")
 
 def _names(value: Any) -> Any:
     if isinstance(value, str):
-        return tuple(each.strip() for each in value.split(","))
+        return tuple(name.strip() for name in value.split(","))
     return tuple(value) if isinstance(value, Iterable) else value
 
 

@@ -30,6 +30,7 @@ class PromptFile:
 
 
 def task_name(task: str | NamedTask) -> str:
+    """The name of a task that is given by its name or as the result of `interp.task`."""
     return task if isinstance(task, str) else task.name
 
 
@@ -119,8 +120,16 @@ class PromptSettings(EpisodeSettings, PromptChoice):
     contexts: int = Field(1, ge=1, description="Contexts to draw, each with its own queries.")
 
     for_tasks: ClassVar[tuple[str, ...]] = (
-        *("task", "k", "k1", "k2", "kc", "contexts"),
-        *("operators", "style", "example_order", "ablate"),
+        "task",
+        "k",
+        "k1",
+        "k2",
+        "kc",
+        "contexts",
+        "operators",
+        "style",
+        "example_order",
+        "ablate",
     )
     """The options that mean nothing with `prompts`."""
     uses_seed: ClassVar[bool] = False
@@ -143,8 +152,9 @@ class PromptSettings(EpisodeSettings, PromptChoice):
             if 2 * self.queries * self.contexts > MOST_QUERIES:
                 raise InterpError(f"A run takes at most {MOST_QUERIES:,} queries in all.")
             return self
-        given = (name for name in self._idle() if name in self.model_fields_set)
-        if idle := [name for name in given if getattr(self, name) is not None]:
+        given = {name for name in self.model_fields_set if getattr(self, name) is not None}
+        idle = [name for name in self._idle() if name in given]
+        if idle:
             message = f"With prompts, {', '.join(idle)} would do nothing."
             if "seed" in idle:
                 message += " The seed only decides the sample that queries asks for."

@@ -22,14 +22,17 @@ def site_name(site: str) -> str:
 
 
 def after_blocks(site: str) -> bool:
+    """Whether the hook is in the final norm or the unembedding."""
     return bool(_AFTER.match(site))
 
 
 def outside_blocks(site: str) -> bool:
+    """Whether the hook comes before the first layer or after the last."""
     return after_blocks(site) or bool(_BEFORE.match(site))
 
 
 def check_changeable(site: str) -> None:
+    """Refuse a site at which an intervention would not do what it seems to."""
     if outside_blocks(site):
         raise InterpError(f"{site} is in no layer, so it cannot be changed.")
     # It is an alias of the second norm's input, so the skip connection would keep the old value.
@@ -41,21 +44,43 @@ def check_changeable(site: str) -> None:
 
 
 def hook_name(site: str, layer: int) -> str:
-    return site if outside_blocks(site) or _IN_BLOCK.fullmatch(site) else f"blocks.{layer}.{site}"
+    """The hook's full name in this layer, unless the site is a full name already."""
+    if outside_blocks(site) or _IN_BLOCK.fullmatch(site):
+        return site
+    return f"blocks.{layer}.{site}"
 
 
 def site_layers(sites: Sequence[str], choice: LayerChoice, n_layers: int) -> list[int]:
-    """The layers to read. A hook's full name stands for one: outside the blocks, the nearest."""
-    picked, each = pick_layers(choice, n_layers), []
+    """Find the layers in which to read some sites.
+
+    Args:
+        sites: They must all be in the same layers.
+        choice: The layers that were asked for.
+        n_layers: How many the model has.
+
+    Returns:
+        The chosen layers, or the one that a hook's full name stands for.
+    """
+    picked = pick_layers(choice, n_layers)
+    per_site = []
     for site in sites:
-        own = picked
-        if match := _IN_BLOCK.fullmatch(site):
-            own = pick_layers(match[1], n_layers)
-        elif outside_blocks(site):
-            own = [n_layers - 1 if after_blocks(site) else 0]
-        if own != picked and layer_text(choice) != "all":
-            raise InterpError(f"The site {site} is at layer {own[0]} alone: leave the layers out.")
-        each.append(own)
-    if any(own != each[0] for own in each):
+        layers = _implied_layers(site, n_layers) or picked
+        if layers != picked and layer_text(choice) != "all":
+            raise InterpError(
+                f"The site {site} is at layer {layers[0]} alone: leave the layers out."
+            )
+        per_site.append(layers)
+    if any(layers != per_site[0] for layers in per_site):
         raise InterpError(f"The sites {', '.join(sites)} are in other layers: capture them apart.")
-    return each[0]
+    return per_site[0]
+
+
+def _implied_layers(site: str, n_layers: int) -> list[int]:
+    """The layer in a hook's full name, or outside the blocks the nearest. Other sites have none."""
+    if match := _IN_BLOCK.fullmatch(site):
+        return pick_layers(match[1], n_layers)
+    if after_blocks(site):
+        return [n_layers - 1]
+    if outside_blocks(site):
+        return [0]
+    return []
