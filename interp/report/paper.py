@@ -50,7 +50,8 @@ def for_paper(source: go.Figure) -> go.Figure:
     Returns:
         A copy without what needs a screen. Where a slider picked the layer, the titles name it.
     """
-    figure = go.Figure(source.data, source.layout)
+    # Handed the traces themselves, Plotly would reorder their keys in the source.
+    figure = go.Figure([trace.to_plotly_json() for trace in source.data], source.layout)
     slider_label = ""
     for slider in figure.layout.sliders:
         slider_label = f"{slider.currentvalue.prefix}{slider.steps[slider.active].label}"
