@@ -10,62 +10,89 @@ from scipy import stats
 def over_contexts(
     table: pd.DataFrame, by: Sequence[str], values: Sequence[str], skip_missing: bool = False
 ) -> pd.DataFrame:
-    """Each value's mean over contexts, with a 95% interval as `<value>_low` and `<value>_high`.
+    """Each value's mean over contexts, with a 95% interval.
 
-    `table` has one row per context in each group. Queries that share a context are not
-    independent, so the context is the unit. The interval is Student's t, because a bootstrap of
-    the few contexts that a run usually has is far too narrow. With one context it is NaN.
-    A missing value makes its mean NaN, unless `skip_missing` leaves that context out.
+    Queries that share a context are not independent, so the context is the unit. The interval is
+    Student's t, because a bootstrap of the few contexts that a run usually has is far too narrow.
+
+    Args:
+        table: One row per context in each group.
+        by: The columns that name a group.
+        values: The columns to average.
+        skip_missing: Leave out a context whose value is missing. Otherwise the mean is NaN.
+
+    Returns:
+        A row per group, in order of appearance: `by`, then `<value>`, `<value>_low` and
+        `<value>_high` for each value. With one context the interval is NaN.
     """
     groups = table.groupby(list(by), sort=False)
     columns: dict[str, pd.Series] = {}
     for value in values:
-        own, count = groups[value], groups[value].count()
-        mean, spread = own.mean(skipna=skip_missing), own.std(skipna=skip_missing)
-        half = stats.t.ppf(0.975, count - 1) * spread / np.sqrt(count)
-        columns |= {value: mean, f"{value}_low": mean - half, f"{value}_high": mean + half}
+        count = groups[value].count()
+        mean = groups[value].mean(skipna=skip_missing)
+        deviation = groups[value].std(skipna=skip_missing)
+        margin = stats.t.ppf(0.975, count - 1) * deviation / np.sqrt(count)
+        columns |= {value: mean, f"{value}_low": mean - margin, f"{value}_high": mean + margin}
     return pd.DataFrame(columns).reset_index()
 
 
 def ratio_of_means(top: pd.Series, bottom: pd.Series) -> pd.Series:
-    """`ratio` with its interval over contexts, by the delta method.
+    """The mean of `top` over the mean of `bottom`, with a 95% interval by the delta method.
 
     Not the mean of each context's ratio, which exceeds 1 even where the two means are equal.
+
+    Args:
+        top: A value per context.
+        bottom: A value for each of the same contexts, in the same order.
+
+    Returns:
+        `ratio`, `ratio_low` and `ratio_high`.
     """
     ratio = top.mean() / bottom.mean()
-    linear = (top.to_numpy() - ratio * bottom.to_numpy()) / bottom.mean()
-    half = stats.t.ppf(0.975, len(top) - 1) * pd.Series(linear).sem(skipna=False)
-    return pd.Series({"ratio": ratio, "ratio_low": ratio - half, "ratio_high": ratio + half})
+    linearised = (top.to_numpy() - ratio * bottom.to_numpy()) / bottom.mean()
+    margin = stats.t.ppf(0.975, len(top) - 1) * pd.Series(linearised).sem(skipna=False)
+    return pd.Series({"ratio": ratio, "ratio_low": ratio - margin, "ratio_high": ratio + margin})
 
 
 def accuracy(answers: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """The accuracy in each group, from a row per query."""
+    """The table of `with_accuracy`, from a row per query with its `context_id` and `correct`."""
     groups = answers.groupby([*by, "context_id"], sort=False)["correct"]
-    return with_accuracy(groups.agg(accuracy="mean", queries="size").reset_index(), by)
+    per_context = groups.agg(accuracy="mean", queries="size").reset_index()
+    return with_accuracy(per_context, by)
 
 
 def with_accuracy(units: pd.DataFrame, by: Sequence[str], more: Sequence[str] = ()) -> pd.DataFrame:
-    """Means over `units`, which has a context's `accuracy`, `queries` and `more` in each row.
+    """Each group's accuracy over its contexts, with a 95% interval.
 
     Contexts that all score alike would give an interval of no width, as at 0 of 40. So it is
     never narrower than the exact binomial interval, which treats the queries as independent.
+
+    Args:
+        units: One row per context in each group, with its `accuracy` and number of `queries`.
+        by: The columns that name a group.
+        more: Other columns to average, as `over_contexts` does.
+
+    Returns:
+        A row per group: `by`, its numbers of `contexts` and `queries`, then `accuracy` and each
+        of `more`, all with `_low` and `_high`.
     """
-    table = _means(units, by, more)
-    right, wrong = table["accuracy"] * table["queries"], (1 - table["accuracy"]) * table["queries"]
-    low = np.nan_to_num(stats.beta.ppf(0.025, right, wrong + 1), nan=0)
-    high = np.nan_to_num(stats.beta.ppf(0.975, right + 1, wrong), nan=1)
+    table = _counts_and_means(units, by, more)
+    right = table["accuracy"] * table["queries"]
+    wrong = (1 - table["accuracy"]) * table["queries"]
+    binomial_low = np.nan_to_num(stats.beta.ppf(0.025, right, wrong + 1), nan=0)
+    binomial_high = np.nan_to_num(stats.beta.ppf(0.975, right + 1, wrong), nan=1)
     return table.assign(
-        accuracy_low=np.minimum(table["accuracy_low"], low).clip(0, 1),
-        accuracy_high=np.maximum(table["accuracy_high"], high).clip(0, 1),
+        accuracy_low=np.minimum(table["accuracy_low"], binomial_low).clip(0, 1),
+        accuracy_high=np.maximum(table["accuracy_high"], binomial_high).clip(0, 1),
     )
 
 
 def with_difference(units: pd.DataFrame, by: Sequence[str], more: Sequence[str]) -> pd.DataFrame:
-    """The same for paired differences.
+    """The table of `with_accuracy`, where `units` holds paired differences.
 
     The interval is at least as wide as the share of queries that could change unseen.
     """
-    table = _means(units, by, more)
+    table = _counts_and_means(units, by, more)
     unseen = 1 - 0.025 ** (1 / table["queries"])
     return table.assign(
         accuracy_low=np.minimum(table["accuracy_low"], table["accuracy"] - unseen).clip(-1, 1),
@@ -73,6 +100,6 @@ def with_difference(units: pd.DataFrame, by: Sequence[str], more: Sequence[str])
     )
 
 
-def _means(units: pd.DataFrame, by: Sequence[str], more: Sequence[str]) -> pd.DataFrame:
+def _counts_and_means(units: pd.DataFrame, by: Sequence[str], more: Sequence[str]) -> pd.DataFrame:
     counts = units.groupby(list(by), sort=False)["queries"].agg(contexts="size", queries="sum")
     return counts.reset_index().merge(over_contexts(units, by, ["accuracy", *more]))

@@ -3,6 +3,7 @@
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from probes.fitting import fit_each
 from probes.permutation import FoldTest
-from probes.probe import decide
+from probes.probe import decide, n_scores
 from probes.ridge import class_targets
 from probes.samples import Samples
 from probes.scaling import Scaling
@@ -21,7 +22,13 @@ MAX_THREADS = 4
 
 @dataclass(frozen=True)
 class HeldOut:
-    """`guesses` holds the real probe's class indices and, with permutations, the control's."""
+    """What the probes say of samples that they were not fitted on.
+
+    Attributes:
+        scores: The real probe's scores.
+        guesses: The real probe's class indices and, with permutations, the control's.
+        statistics: The permutation test's statistic for each null hypothesis and labelling.
+    """
 
     scores: Float[np.ndarray, "sample layer row"]
     guesses: Int[np.ndarray, "probe sample layer"]
@@ -39,26 +46,32 @@ def cross_fit(
 
     Labelling 0 is the real one, labelling 1 is also the control's, and the test uses them all.
     """
-    (n_test, n_layers, _), n_labellings = test.x.shape, train_y.shape[1]
-    n_classes, transfer = len(train.classes), test is not train
+    n_test, n_layers, _ = test.x.shape
+    n_labellings = train_y.shape[1]
+    n_classes = len(train.classes)
+    transfer = test is not train
+    n_probes = min(2, n_labellings)
+    n_nulls = 3 if transfer else 1
     result = HeldOut(
-        scores=np.empty((n_test, n_layers, 1 if n_classes == 2 else n_classes)),
-        guesses=np.empty((min(2, n_labellings), n_test, n_layers), dtype=int),
-        statistics=np.zeros((n_layers, 3 if transfer else 1, n_labellings)),
+        scores=np.empty((n_test, n_layers, n_scores(n_classes))),
+        guesses=np.empty((n_probes, n_test, n_layers), dtype=int),
+        statistics=np.zeros((n_layers, n_nulls, n_labellings)),
     )
+    # What one right answer of each class adds to balanced accuracy.
     credit = 1 / (n_classes * np.bincount(test.y))
 
     def fit_layer(layer: int, fold: int, fold_test: FoldTest) -> None:
         kept, held = train.folds != fold, test.folds == fold
-        x, new = train.x[kept, layer], test.x[held, layer]
-        scaling = Scaling.of(x)
-        z = scaling.apply(x)
-        probes = fit_each(z, scaling, train_y[kept, :2], train.classes, method, train.folds[kept])
-        scores = [probe.scores(new) for probe in probes]
-        result.scores[held, layer] = scores[0].reshape(len(new), -1)
-        result.guesses[:, held, layer] = [decide(each) for each in scores]
+        train_x, test_x = train.x[kept, layer], test.x[held, layer]
+        scaling = Scaling.of(train_x)
+        z = scaling.apply(train_x)
+        y = train_y[kept, :n_probes]
+        probes = fit_each(z, scaling, y, train.classes, method, train.folds[kept])
+        scores = [probe.scores(test_x) for probe in probes]
+        result.scores[held, layer] = scores[0].reshape(len(test_x), -1)
+        result.guesses[:, held, layer] = [decide(probe_scores) for probe_scores in scores]
         if n_labellings > 1:
-            result.statistics[layer] += fold_test.statistics(z, scaling.apply(new))
+            result.statistics[layer] += fold_test.statistics(z, scaling.apply(test_x))
 
     # Matrices this small gain more from a thread per layer than from BLAS's own threads.
     blas = ThreadpoolController().select(user_api="blas")
@@ -69,5 +82,6 @@ def cross_fit(
             truth = test_y[test.folds == fold]
             targets = class_targets(train_y[train.folds != fold], n_classes)
             fold_test = FoldTest(targets, truth, credit[truth], transfer)
-            list(pool.map(fit_layer, range(n_layers), [fold] * n_layers, [fold_test] * n_layers))
+            # Reading the results waits for every layer, and raises what a thread raised.
+            list(pool.map(partial(fit_layer, fold=fold, fold_test=fold_test), range(n_layers)))
     return result

@@ -45,7 +45,8 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            if isinstance(value := getattr(self, item.name), np.ndarray):
+            value = getattr(self, item.name)
+            if isinstance(value, np.ndarray):
                 object.__setattr__(self, item.name, inputs.read_only(value))
 
 
@@ -65,41 +66,56 @@ def evaluate(
 ) -> Evaluation:
     """Hold out each fold once, and measure one probe per layer.
 
-    Labels are shuffled within `contexts` and intervals resample them; with one context or none,
-    labels are shuffled within folds and intervals resample samples. `permutations=0` skips the
-    test and the control, whose results are then NaN.
-
     The `test_` arguments measure transfer: the probe trained without fold f of `x` is tested on
     fold f of `test_x`.
+
+    Args:
+        x: Activations, `[sample, layer, feature]`.
+        labels: Each sample's class, `[sample]`: all str, all int or all bool.
+        folds: Each sample's fold as an int, `[sample]`, such as `grouped_folds` gives.
+        contexts: Each sample's context, `[sample]`. Labels are shuffled within contexts, and
+            intervals resample them. With one context or none, labels are shuffled within folds
+            and intervals resample samples.
+        method: "logistic" or "mean-difference", as in `fit`.
+        permutations: How many shuffles the test uses. 0 skips the test and the control, whose
+            results are then NaN.
+        seed: For the shuffles and the resamples.
+        test_x: Other activations to test on, `[test, layer, feature]`.
+        test_labels: Their classes, `[test]`, which are the same classes as in `labels`.
+        test_folds: Their folds, `[test]`, each of which `folds` has too.
+        test_contexts: Their contexts, `[test]`. Needed if `contexts` holds several.
+
+    Returns:
+        Each layer's held-out scores, with intervals, a control and a p-value.
+
+    Raises:
+        ValueError: If an argument is malformed, a context lies in several folds, or a class lies
+            in only one.
     """
     inputs.choice(method, "method", METHODS)
     inputs.whole_number(permutations, "permutations", 0)
     inputs.whole_number(seed, "seed", 0)
-    train = test = Samples.checked(x, labels, folds, contexts)
+    train = Samples.checked(x, labels, folds, contexts)
     train.check_trainable()
-    if any(given is not None for given in (test_x, test_labels, test_folds, test_contexts)):
-        if test_x is None or test_labels is None or test_folds is None:
-            raise ValueError("Transfer needs all of test_x, test_labels and test_folds.")
-        if train.contexts is not None and test_contexts is None:
-            raise ValueError("Transfer needs test_contexts when there are several contexts.")
-        test = Samples.checked(test_x, test_labels, test_folds, test_contexts, "test_")
-        train.check_transfers_to(test)
+    test = _test_samples(train, test_x, test_labels, test_folds, test_contexts)
 
     train_y = labellings(train, permutations, seed)
     test_y = train_y if test is train else labellings(test, permutations, seed)
     held_out = cross_fit(train, test, train_y, test_y, method)
 
     weights = metrics.resamples(test.contexts, len(test.y), seed)
-    accuracy, accuracy_interval = metrics.with_interval(
-        metrics.mean_recall(test.y, held_out.guesses[0] == test.y[:, None], weights)
-    )
-    auc, auc_interval = metrics.with_interval(
-        metrics.within_fold_auc(test.y, held_out.scores, test.folds, weights)
-    )
+    guesses = held_out.guesses[0]
+    resampled_accuracy = metrics.mean_recall(test.y, guesses == test.y[:, None], weights)
+    resampled_auc = metrics.within_fold_auc(test.y, held_out.scores, test.folds, weights)
+    accuracy, accuracy_interval = metrics.with_interval(resampled_accuracy)
+    auc, auc_interval = metrics.with_interval(resampled_auc)
+
     control = ridge_accuracy = p_value = np.full_like(accuracy, np.nan)
     if permutations:
-        correct = held_out.guesses[1] == test_y[:, 1:2]
-        control = metrics.mean_recall(test_y[:, 1], correct, weights[:, :1])[:, 0]
+        control_y, control_guesses = test_y[:, 1], held_out.guesses[1]
+        correct = control_guesses == control_y[:, None]
+        not_resampled = weights[:, :1]
+        control = metrics.mean_recall(control_y, correct, not_resampled)[:, 0]
         # Shares that add up to one can overshoot it in the last bit.
         ridge_accuracy = held_out.statistics[:, 0, 0].round(12)
         p_value = p_values(held_out.statistics)
@@ -114,5 +130,24 @@ def evaluate(
         p_value=p_value,
         chance=1 / len(train.classes),
         classes=train.classes,
-        predictions=np.array(train.classes)[held_out.guesses[0]],
+        predictions=np.array(train.classes)[guesses],
     )
+
+
+def _test_samples(
+    train: Samples,
+    x: ArrayLike | None,
+    labels: ArrayLike | None,
+    folds: ArrayLike | None,
+    contexts: ArrayLike | None,
+) -> Samples:
+    """The samples to transfer to, or `train` itself where no `test_` argument is given."""
+    if all(argument is None for argument in (x, labels, folds, contexts)):
+        return train
+    if x is None or labels is None or folds is None:
+        raise ValueError("Transfer needs all of test_x, test_labels and test_folds.")
+    if train.contexts is not None and contexts is None:
+        raise ValueError("Transfer needs test_contexts when there are several contexts.")
+    test = Samples.checked(x, labels, folds, contexts, prefix="test_")
+    train.check_transfers_to(test)
+    return test

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from probes import inputs
 from probes.folds import deal
-from probes.probe import METHODS, Probe
+from probes.probe import METHODS, Probe, n_scores
 from probes.ridge import class_targets, ridge_predictions
 from probes.scaling import Scaling
 
@@ -27,23 +27,36 @@ def fit(
 ) -> Probe:
     """Fit a probe that weights every class equally.
 
-    "logistic" standardises the features and chooses its L2 penalty by cross-validation, which
-    keeps each of the `groups` whole. "mean-difference" takes the nearest class mean in the raw
-    space, and has nothing to choose.
+    Args:
+        x: Activations, `[sample, feature]`.
+        labels: Each sample's class, `[sample]`: all str, all int or all bool.
+        method: "logistic" standardises the features and chooses its L2 penalty by
+            cross-validation. "mean-difference" takes the nearest class mean in the raw space, and
+            has nothing to choose.
+        groups: Each sample's group, `[sample]`. The cross-validation keeps every group whole.
+
+    Returns:
+        The probe, fitted on all the samples.
+
+    Raises:
+        ValueError: If an argument is malformed, or there is only one class or one group.
     """
     inputs.choice(method, "method", METHODS)
     x = inputs.features(x, "sample, feature")
     classes, y = inputs.encode_labels(labels, len(x))
     if groups is None:
-        inner = np.argsort(np.argsort(y, kind="stable")) % INNER_FOLDS
+        # Dealing the samples out in order of class spreads each class evenly over the groups.
+        rank_by_class = np.argsort(np.argsort(y, kind="stable"))
+        group_ids = rank_by_class % INNER_FOLDS
     else:
-        inner = inputs.codes(groups, "groups", len(x))
-        if not inner.any():
+        group_ids = inputs.codes(groups, "groups", len(x))
+        if group_ids.max() == 0:
             raise ValueError("groups must hold at least two groups; leave it out if there is one.")
     scaling = Scaling.of(x)
     # NumPy and SciPy each bring a BLAS, and the solver makes their idle threads fight for cores.
     with threadpool_limits(limits=1, user_api="blas"):
-        return fit_each(scaling.apply(x), scaling, y[:, None], classes, method, inner)[0]
+        (probe,) = fit_each(scaling.apply(x), scaling, y[:, None], classes, method, group_ids)
+    return probe
 
 
 def fit_each(
@@ -55,19 +68,23 @@ def fit_each(
     groups: Int[np.ndarray, " sample"],
 ) -> list[Probe]:
     """Fit one probe to standardised features for each labelling, sharing the linear algebra."""
-    rows = 1 if len(classes) == 2 else len(classes)
+    rows = n_scores(len(classes))
     scale = scaling.scale
     if not scaling.varies.any():
         fits = [(np.zeros((rows, 0)), np.zeros(rows))] * y.shape[1]
     elif method == "logistic":
         penalties = choose_penalties(z, y, len(classes), groups)
-        fits = [_logistic(z, *pair) for pair in zip(y.T, penalties, strict=True)]
+        fits = [
+            _logistic(z, labelling, penalty)
+            for labelling, penalty in zip(y.T, penalties, strict=True)
+        ]
     else:
         # One scale for all features keeps the direction equal to the raw difference of means.
         spread = scale[scaling.varies]
         common = np.sqrt(np.mean(spread**2))
         scale = np.full_like(scale, common)
-        fits = [_nearest_mean(z * (spread / common), column, len(classes)) for column in y.T]
+        rescaled = z * (spread / common)
+        fits = [_nearest_mean(rescaled, labelling, len(classes)) for labelling in y.T]
     probes = []
     for varying_weights, bias in fits:
         weights = np.zeros((rows, len(scale)))
@@ -97,15 +114,15 @@ def choose_penalties(
     Squared error would not do: for a weak signal in directions of low variance, it prefers scores
     shrunk to nothing over noisy ones that classify well.
     """
-    inner = deal(groups, INNER_FOLDS)
-    if not inner.any():
+    folds = deal(groups, INNER_FOLDS)
+    if folds.max() == 0:  # A single group leaves nothing to hold out.
         return [DEFAULT_PENALTY] * y.shape[1]
     z = z.astype(np.float32)
     targets = class_targets(y, n_classes)
     targets /= targets.std(axis=0)
     scores = np.empty((len(PENALTIES), *targets.shape))
-    for fold in np.unique(inner):
-        held = inner == fold
+    for fold in np.unique(folds):
+        held = folds == fold
         # Without the intercept, which runs against the held-out fold's own class shares.
         centred = targets[~held] - targets[~held].mean(axis=0)
         scores[:, held] = ridge_predictions(z[~held], centred, z[held], PENALTIES)
@@ -124,7 +141,8 @@ def _logistic(
     # C is set so that the loss's curvature at zero weights gives ridge's shrinkage.
     curvature = 1 / 4 if len(counts) == 2 else 1 / len(counts)
     model = LogisticRegression(C=1 / (curvature * penalty * z.shape[1]), max_iter=10_000)
-    model.fit(z, y, sample_weight=(counts.mean() / counts)[y])
+    class_weights = counts.mean() / counts
+    model.fit(z, y, sample_weight=class_weights[y])
     return model.coef_, model.intercept_
 
 

@@ -15,8 +15,18 @@ def grouped_folds(
 ) -> Int[np.ndarray, " sample"]:
     """Give each sample a fold, so that samples which share any key are in the same fold.
 
-    Each grouping gives every sample one key (its context) or a collection of keys (its words).
-    A string is one key. Keys of different groupings are never compared with each other.
+    Args:
+        *groupings: Each has an entry per sample, which is one key (its context) or a collection
+            of keys (its words). A key is a str, an int or a bool, and a string is one key. Keys of
+            different groupings are never compared with each other.
+        n_folds: How many folds to make.
+        seed: Decides the order in which groups of equal size are dealt.
+
+    Returns:
+        Each sample's fold, `[sample]`, from 0 to `n_folds - 1`.
+
+    Raises:
+        ValueError: If an argument is malformed, or shared keys leave fewer groups than folds.
     """
     inputs.whole_number(n_folds, "n_folds", 2)
     inputs.whole_number(seed, "seed", 0)
@@ -36,35 +46,49 @@ def deal(
     """Give each group, largest first, to the fold that is smallest so far."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    filled = np.zeros(n_folds, dtype=int)
+    largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
+    fold_sizes = np.zeros(n_folds, dtype=int)
     fold_of_group = np.empty(len(sizes), dtype=int)
-    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        fold_of_group[group] = fold = filled.argmin()
-        filled[fold] += sizes[group]
+    for group in largest_first:
+        fold = fold_sizes.argmin()
+        fold_of_group[group] = fold
+        fold_sizes[fold] += sizes[group]
     return fold_of_group[groups]
 
 
 def _linked_groups(groupings: tuple[Collection[object], ...]) -> Int[np.ndarray, " sample"]:
-    if not groupings or any(
-        isinstance(grouping, str) or not isinstance(grouping, Collection) for grouping in groupings
-    ):
-        raise ValueError("Give at least one grouping, each a sequence with one entry per sample.")
-    lengths = [len(grouping) for grouping in groupings]
-    if len(set(lengths)) > 1 or not lengths[0]:
-        raise ValueError(f"Groupings must have one entry per sample, but have lengths {lengths}.")
-    links = [(sample, sample) for sample in range(lengths[0])]
+    """Number the sets of samples that a chain of shared keys connects."""
+    n_samples = _count_samples(groupings)
+    # A link to itself puts a sample that shares no key in the graph.
+    links = [(sample, sample) for sample in range(n_samples)]
     for grouping in groupings:
         first_holder: dict[Hashable, int] = {}
         for sample, entry in enumerate(grouping):
-            links += [(sample, first_holder.setdefault(key, sample)) for key in _keys(entry)]
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))))
-    return connected_components(graph, directed=False)[1]
+            for key in _keys(entry):
+                first_holder.setdefault(key, sample)
+                links.append((sample, first_holder[key]))
+    starts, ends = np.transpose(links)
+    graph = coo_array((np.ones(len(links)), (starts, ends)))
+    _, groups = connected_components(graph, directed=False)
+    return groups
+
+
+def _count_samples(groupings: tuple[Collection[object], ...]) -> int:
+    all_sequences = all(
+        isinstance(grouping, Collection) and not isinstance(grouping, str) for grouping in groupings
+    )
+    if not groupings or not all_sequences:
+        raise ValueError("Give at least one grouping, each a sequence with one entry per sample.")
+    lengths = [len(grouping) for grouping in groupings]
+    if len(set(lengths)) > 1 or lengths[0] == 0:
+        raise ValueError(f"Groupings must have one entry per sample, but have lengths {lengths}.")
+    return lengths[0]
 
 
 def _keys(entry: object) -> list[Hashable]:
-    found = list(entry) if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
-    for key in found:
+    keys = list(entry) if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
+    for key in keys:
         # Keys that equal nothing (NaN) or hash by identity (tensors) would link no samples.
         if not isinstance(key, str | int | np.integer | np.bool_):
             raise ValueError(f"Keys must be str, int or bool, not {type(key).__name__}.")
-    return found
+    return keys

@@ -30,12 +30,14 @@ def keys(values: ArrayLike, name: str, length: int | None = None) -> Shaped[np.n
         raise ValueError(f"{name} must be a flat sequence, not of shape {objects.shape}.")
     if length is not None and len(objects) != length:
         raise ValueError(f"{name} has {len(objects)} values for {length} samples.")
-    kinds = {np.dtype(kind).kind.replace("u", "i") for kind in set(map(type, objects))}
+    dtype_kinds = {np.dtype(value_type).kind for value_type in set(map(type, objects))}
     if all(isinstance(value, str) for value in objects):
         return np.array([str(value) for value in objects], dtype=str)
-    if kinds not in ({"i"}, {"b"}):
-        raise ValueError(f"{name} must be all str, all int or all bool, with no NaN or None.")
-    return np.array(objects.tolist(), dtype=bool if kinds == {"b"} else np.int64)
+    if dtype_kinds == {"b"}:
+        return np.array(objects.tolist(), dtype=bool)
+    if dtype_kinds <= {"i", "u"}:
+        return np.array(objects.tolist(), dtype=np.int64)
+    raise ValueError(f"{name} must be all str, all int or all bool, with no NaN or None.")
 
 
 def codes(values: ArrayLike, name: str, length: int) -> Int[np.ndarray, " sample"]:

@@ -23,7 +23,17 @@ def balanced_accuracy(
     *,
     seed: int = 0,
 ) -> Estimate:
-    """Balanced accuracy per layer and its 95% interval, exactly as `evaluate` computes them."""
+    """Balanced accuracy per layer and its 95% interval, exactly as `evaluate` computes them.
+
+    Args:
+        labels: Each sample's class, `[sample]`.
+        predictions: The predicted classes, `[sample, layer]`.
+        contexts: Each sample's context, `[sample]`. If there are several, they are resampled whole.
+        seed: For the resamples.
+
+    Returns:
+        The accuracy, `[layer]`, and the two ends of its interval, `[layer, 2]`.
+    """
     inputs.whole_number(seed, "seed", 0)
     predictions = np.asarray(predictions)
     if predictions.ndim != 2 or predictions.size == 0:
@@ -41,10 +51,14 @@ def resamples(
     contexts: Shaped[np.ndarray, " sample"] | None, length: int, seed: int
 ) -> Float[np.ndarray, "sample resample"]:
     """Draw whole contexts with replacement, or samples when there are no contexts."""
-    units = np.arange(length) if contexts is None else np.unique(contexts, return_inverse=True)[1]
-    n = units.max() + 1
-    draws = np.random.default_rng([seed, 2]).multinomial(n, np.full(n, 1 / n), size=RESAMPLES)
-    return np.column_stack([np.ones(n), draws.T])[units]
+    if contexts is None:
+        unit_of_sample = np.arange(length)
+    else:
+        _, unit_of_sample = np.unique(contexts, return_inverse=True)
+    n_units = unit_of_sample.max() + 1
+    rng = np.random.default_rng([seed, 2])
+    draws = rng.multinomial(n_units, np.full(n_units, 1 / n_units), size=RESAMPLES)
+    return np.column_stack([np.ones(n_units), draws.T])[unit_of_sample]
 
 
 def mean_recall(
@@ -52,7 +66,7 @@ def mean_recall(
     correct: Bool[np.ndarray, "sample layer"],
     weights: Float[np.ndarray, "sample resample"],
 ) -> Float[np.ndarray, "layer resample"]:
-    """NaN for a resample that misses a class."""
+    """Balanced accuracy in each resample. NaN for one that misses a class."""
     members = [y == index for index in np.unique(y)]
     with np.errstate(invalid="ignore"):
         recalls = [correct[rows].T @ weights[rows] / weights[rows].sum(axis=0) for rows in members]
@@ -78,10 +92,12 @@ def within_fold_auc(
 
 def with_interval(values: Float[np.ndarray, "layer resample"]) -> Estimate:
     """The estimate, and the central 95% of the resamples in which it is defined."""
-    defined = values[:, 1:][:, ~np.isnan(values[0, 1:])]
+    estimate, resampled = values[:, 0], values[:, 1:]
+    # A resample that misses a class does so in every layer.
+    defined = resampled[:, ~np.isnan(resampled[0])]
     if not defined.size:
-        return values[:, 0], np.full((len(values), 2), np.nan)
-    return values[:, 0], np.quantile(defined, [0.025, 0.975], axis=1).T
+        return estimate, np.full((len(values), 2), np.nan)
+    return estimate, np.quantile(defined, [0.025, 0.975], axis=1).T
 
 
 def _auc(
@@ -94,19 +110,21 @@ def _auc(
     wins = np.zeros((scores.shape[1], weights.shape[1]))
     pairs = np.zeros(weights.shape[1])
     for fold in np.unique(folds):
-        high, low = (folds == fold) & positive, (folds == fold) & ~positive
-        high_weights, low_weights = weights[high], weights[low]
-        n_high, n_low = high_weights.sum(axis=0), low_weights.sum(axis=0)
-        size = np.maximum(n_high + n_low, 1)
-        pairs += n_high * n_low / size
-        below = np.zeros((len(low_weights) + 1, weights.shape[1]))
-        for layer, column in enumerate(scores.T):
-            order = np.argsort(column[low])
-            ranked = column[low][order]
-            np.cumsum(low_weights[order], axis=0, out=below[1:])
+        positives = (folds == fold) & positive
+        negatives = (folds == fold) & ~positive
+        positive_weights, negative_weights = weights[positives], weights[negatives]
+        n_positive, n_negative = positive_weights.sum(axis=0), negative_weights.sum(axis=0)
+        size = np.maximum(n_positive + n_negative, 1)
+        pairs += n_positive * n_negative / size
+        # Row i is the weight of the i negatives that score lowest.
+        weight_below = np.zeros((len(negative_weights) + 1, weights.shape[1]))
+        for layer, layer_scores in enumerate(scores.T):
+            order = np.argsort(layer_scores[negatives])
+            ranked = layer_scores[negatives][order]
+            np.cumsum(negative_weights[order], axis=0, out=weight_below[1:])
             # A tie is half a win: average the weight strictly below and that at or below.
-            beaten = below[ranked.searchsorted(column[high], "left")]
-            beaten += below[ranked.searchsorted(column[high], "right")]
-            wins[layer] += np.einsum("sr,sr->r", high_weights, beaten) / 2 / size
+            beaten = weight_below[ranked.searchsorted(layer_scores[positives], "left")]
+            beaten += weight_below[ranked.searchsorted(layer_scores[positives], "right")]
+            wins[layer] += np.einsum("sr,sr->r", positive_weights, beaten) / 2 / size
     with np.errstate(invalid="ignore"):
         return wins / pairs

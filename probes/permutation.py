@@ -24,7 +24,7 @@ def labellings(samples: Samples, permutations: int, seed: int) -> Int[np.ndarray
     # By first appearance, so that two sets with one layout get the same shuffles whatever
     # their contexts are called.
     members = [np.flatnonzero(blocks == block) for block in dict.fromkeys(blocks.tolist())]
-    if not any(np.ptp(samples.y[rows]) for rows in members):
+    if all(len(np.unique(samples.y[rows])) == 1 for rows in members):
         unit = "fold" if samples.contexts is None else "context"
         raise ValueError(
             f"Every {unit} holds a single class of {samples.prefix}labels, so shuffling within "
@@ -52,19 +52,23 @@ class FoldTest:
         scores = ridge_predictions(z, self.targets, new, [TEST_PENALTY])[0]
         # Exactly counterbalanced features score zero; float32 rounding must not break that tie.
         scores[abs(scores) < 1e-5] = 0
-        guess = scores[..., 0] > 0 if scores.shape[2] == 1 else scores.argmax(axis=2)
+        two_classes = scores.shape[2] == 1
+        guess = (scores[..., 0] > 0) if two_classes else scores.argmax(axis=2)
         nulls = [(guess == self.truth) * self.credit]
         if self.transfer:
             # Transfer needs a signal on both sides. A probe fitted to noise can still split two
             # far-apart test classes by luck, and only shuffling one side alone shows that.
-            nulls.append((guess == self.truth[:, :1]) * self.credit[:, :1])
-            nulls.append((guess[:, :1] == self.truth) * self.credit)
+            only_train_shuffled = (guess == self.truth[:, :1]) * self.credit[:, :1]
+            only_test_shuffled = (guess[:, :1] == self.truth) * self.credit
+            nulls += [only_train_shuffled, only_test_shuffled]
         return np.sum(nulls, axis=1)
 
 
 def p_values(statistics: Float[np.ndarray, "layer null labelling"]) -> Float[np.ndarray, " layer"]:
     """Compare each layer with the shuffles' best layer, and keep the least favourable null."""
-    best = statistics[:, :, 1:].max(axis=0)
+    real, shuffled = statistics[:, :, :1], statistics[:, :, 1:]
+    best_shuffled = shuffled.max(axis=0)
     # Equal accuracies summed in another order differ in their last bits, and ties must count.
-    count = (best >= statistics[:, :, :1] - 1e-12).sum(axis=2)
-    return (1 + count.max(axis=1)) / statistics.shape[2]
+    at_least_as_good = (best_shuffled >= real - 1e-12).sum(axis=2)
+    n_labellings = statistics.shape[2]
+    return (1 + at_least_as_good.max(axis=1)) / n_labellings

@@ -15,10 +15,12 @@ def class_targets(
     Two classes need one column: the second indicator minus the first. Every labelling is a
     shuffle of the first.
     """
-    table = np.diag(len(y) / np.bincount(y[:, 0], minlength=n_classes))
+    real_y = y[:, 0]
+    target_of_class = np.diag(len(y) / np.bincount(real_y, minlength=n_classes))
     if n_classes == 2:
-        table = table[:, 1:] - table[:, :1]
-    return (table - table[y[:, 0]].mean(axis=0)).astype(np.float32)[y]
+        target_of_class = target_of_class[:, 1:] - target_of_class[:, :1]
+    centred = target_of_class - target_of_class[real_y].mean(axis=0)
+    return centred.astype(np.float32)[y]
 
 
 def ridge_predictions(
@@ -36,16 +38,17 @@ def ridge_predictions(
     offset = flat.mean(axis=0)
     predictions = np.empty((len(penalties), len(new), flat.shape[1]), dtype=np.float32)
     predictions[:] = offset
-    if z.shape[1]:
+    n_samples, n_features = z.shape
+    if n_features > 0:
         centre = z.mean(axis=0)
         z, new = z - centre, new - centre
         # The two forms are equal; take the one with the smaller system.
-        if len(z) < z.shape[1]:
+        if n_samples < n_features:
             gram, left, right = z @ z.T, new @ z.T, flat - offset
         else:
             gram, left, right = z.T @ z, new, z.T @ flat
         for prediction, penalty in zip(predictions, penalties, strict=True):
-            prediction += _solve_between(left, gram, penalty * z.shape[1], right)
+            prediction += _solve_between(left, gram, penalty * n_features, right)
     return predictions.reshape(len(penalties), len(new), *targets.shape[1:])
 
 

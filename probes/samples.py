@@ -29,6 +29,7 @@ class Samples:
         contexts: ArrayLike | None,
         prefix: str = "",
     ) -> "Samples":
+        """From a user's arguments. Raises ValueError if they are malformed, or a context leaks."""
         x = inputs.features(x, "sample, layer, feature", f"{prefix}x")
         classes, y = inputs.encode_labels(labels, len(x), f"{prefix}labels")
         folds = inputs.keys(folds, f"{prefix}folds", len(x))
@@ -36,8 +37,8 @@ class Samples:
             raise ValueError(f"{prefix}folds must hold one int per sample.")
         if len(np.unique(folds)) < 2:
             raise ValueError(f"{prefix}folds must hold at least two folds.")
-        several = several_contexts(contexts, len(x), f"{prefix}contexts")
-        samples = cls(x, classes, y, folds, several, prefix)
+        contexts = several_contexts(contexts, len(x), f"{prefix}contexts")
+        samples = cls(x, classes, y, folds, contexts, prefix)
         for context, its_folds in samples.folds_by_context().items():
             if len(its_folds) > 1:
                 raise ValueError(
@@ -47,11 +48,11 @@ class Samples:
         return samples
 
     def folds_by_context(self) -> dict[inputs.Label, set[int]]:
-        found: dict[inputs.Label, set[int]] = {}
+        folds: dict[inputs.Label, set[int]] = {}
         if self.contexts is not None:
             for context, fold in zip(self.contexts.tolist(), self.folds.tolist(), strict=True):
-                found.setdefault(context, set()).add(fold)
-        return found
+                folds.setdefault(context, set()).add(fold)
+        return folds
 
     def check_trainable(self) -> None:
         for index, label in enumerate(self.classes):
@@ -69,11 +70,12 @@ class Samples:
             )
         if test.classes != self.classes:
             raise ValueError(f"test_labels has classes {test.classes}, but labels {self.classes}.")
-        if unknown := np.setdiff1d(test.folds, self.folds).tolist():
+        unknown = np.setdiff1d(test.folds, self.folds).tolist()
+        if unknown:
             raise ValueError(f"test_folds has folds that folds lacks: {unknown}.")
-        trained = self.folds_by_context()
+        train_folds = self.folds_by_context()
         for context, folds in test.folds_by_context().items():
-            if trained.get(context, folds) != folds:
+            if context in train_folds and train_folds[context] != folds:
                 raise ValueError(
                     f"Context {context!r} has different folds in folds and test_folds: give it "
                     "one fold, or two names if these are different contexts."
@@ -83,6 +85,7 @@ class Samples:
 def several_contexts(
     contexts: ArrayLike | None, length: int, name: str = "contexts"
 ) -> Shaped[np.ndarray, " sample"] | None:
+    """Each sample's context, or None unless there are two or more."""
     if contexts is None:
         return None
     names = inputs.keys(contexts, name, length)

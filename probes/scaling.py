@@ -16,7 +16,8 @@ class Scaling:
     def of(cls, x: Float[np.ndarray, "sample feature"]) -> "Scaling":
         high, low = x.max(axis=0), x.min(axis=0)
         # A feature that moves only in its last bits is constant: scaling would inflate rounding.
-        varies = high - low > 4 * np.finfo(x.dtype).eps * np.maximum(abs(high), abs(low))
+        rounding = 4 * np.finfo(x.dtype).eps * np.maximum(abs(high), abs(low))
+        varies = high - low > rounding
         scale = np.where(varies, x.std(axis=0, dtype=np.float64), 1.0)
         return cls(x.mean(axis=0, dtype=np.float64), scale, varies)
 

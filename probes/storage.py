@@ -37,6 +37,7 @@ def write(path: Path, arrays: Arrays, description: dict[str, Any]) -> None:
 
 
 def read(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the description that `write` was given."""
     damaged = f"{path} is damaged or is not a probe file"
     try:
         with safe_open(path, framework="numpy") as file:
