@@ -1,10 +1,18 @@
-"""From attention per token to attention per group, example and part of an example."""
+"""From attention per token to attention per group, example and part of an example.
+
+The `by_` functions each return a row per `query_kind`, `layer`, `head` and set of tokens, with:
+
+- `tokens`: how many tokens the set has.
+- `mass`: the share of attention that they get together.
+- `per_token`: the mass of one of them, on average. NaN for a set with no token.
+- `enrichment`: `per_token` over what even attention would give.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 from interp.dataset.episode import Episode
 from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, OUR_GROUPS, QUERY, SINK, UNLABELLED
@@ -20,12 +28,27 @@ def label_tokens(
     """A row per context token, with the one example, part and group that it counts towards.
 
     One without text, such as BOS, is in no example and counts as a sink.
+
+    Args:
+        episode: The context, with its labelled spans.
+        bounds: The characters at which each token starts and ends.
+        sinks: The positions of the tokens that were detected as sinks.
+
+    Returns:
+        The columns `token` (its position), `text`, `example` (-1 for none), `kind`, `part` and
+        `group`. The group is the kind, except for a sink.
     """
     rows = []
     for token, span in enumerate(token_spans(episode, bounds)):
         start, end = bounds[token]
-        example, kind, part = span[2:] if span else (-1, UNLABELLED if end else "", "")
-        group = SINK if token in sinks or end == 0 else kind
+        has_text = end > 0
+        if span is not None:
+            example, kind, part = span.example, span.kind, span.part
+        elif has_text:
+            example, kind, part = -1, UNLABELLED, ""
+        else:
+            example, kind, part = -1, "", ""
+        group = SINK if token in sinks or not has_text else kind
         rows.append((token, episode.context[start:end], example, kind, part, group))
     return pd.DataFrame(rows, columns=["token", "text", "example", "kind", "part", "group"])
 
@@ -33,81 +56,101 @@ def label_tokens(
 def by_group(
     found: Attention, tokens: pd.DataFrame, kinds: Sequence[str], layers: list[int]
 ) -> pd.DataFrame:
-    """Per head: attention to each kind of example, to the sinks and to the query itself."""
+    """Attention to each `group`: each kind of example, the sinks and the query itself."""
     groups = [*kinds, SINK]
     members = tokens["group"].to_numpy()[:, None] == np.array(groups)
-    mass = np.concatenate([found.context @ members, found.query[..., None]], axis=-1)
-    size = np.column_stack([np.tile(members.sum(axis=0), (len(mass), 1)), found.query_tokens])
+    mass = found.context @ members
+    sizes = np.tile(members.sum(axis=0), (len(found.kinds), 1))
+
     groups.append(QUERY)
+    mass = np.concatenate([mass, found.query[..., None]], axis=-1)
+    sizes = np.column_stack([sizes, found.query_tokens])
     if found.learned_sink is not None:
-        mass = np.concatenate([mass, found.learned_sink[..., None]], axis=-1)
-        size = np.column_stack([size, np.zeros(len(size))])
         groups.append(LEARNED_SINK)
-    return _measures(found, layers, {"group": groups}, mass, size)
+        mass = np.concatenate([mass, found.learned_sink[..., None]], axis=-1)
+        sizes = np.column_stack([sizes, np.zeros(len(sizes))])
+    return _measures(found, layers, {"group": groups}, mass, sizes)
 
 
 def by_part(
     found: Attention, tokens: pd.DataFrame, cells: Sequence[tuple[str, str]], layers: list[int]
 ) -> pd.DataFrame:
-    """Per head: attention to each (kind, part) of the examples, without the sinks."""
+    """Attention to each (`group`, `part`) of the examples in `cells`, without the sinks."""
     members = np.column_stack(
         [(tokens["group"] == kind) & (tokens["part"] == part) for kind, part in cells]
     )
     labels = {"group": [kind for kind, _ in cells], "part": [part for _, part in cells]}
-    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0)[None])
+    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0))
 
 
 def by_example(
     found: Attention, tokens: pd.DataFrame, episode: Episode, layers: list[int]
 ) -> pd.DataFrame:
-    """Per head: attention to each example, without the sinks. The last one is at distance 1."""
-    kinds = pd.Series({span.example: span.kind for span in episode.spans})
-    members = tokens["example"].to_numpy()[:, None] == kinds.index.to_numpy()
+    """Attention to each `example`, without the sinks, beside its `group` and its `distance`.
+
+    The last example is at distance 1.
+    """
+    kind_of = {span.example: span.kind for span in episode.spans}
+    examples = list(kind_of)
+    members = tokens["example"].to_numpy()[:, None] == np.array(examples)
     members &= (tokens["group"] != SINK).to_numpy()[:, None]
-    labels = {
-        "example": kinds.index.tolist(),
-        "distance": (len(kinds) - kinds.index).tolist(),
-        "group": kinds.tolist(),
+    labels: dict[str, list] = {
+        "example": examples,
+        "distance": [len(examples) - example for example in examples],
+        "group": list(kind_of.values()),
     }
-    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0)[None])
-
-
-def _measures(
-    found: Attention,
-    layers: list[int],
-    labels: dict[str, list],
-    mass: Float[np.ndarray, "kind layer head set"],
-    size: np.ndarray,
-) -> pd.DataFrame:
-    """The three measures of sets of tokens. A set with no token has mass alone."""
-    kind, layer, head, which = np.indices(mass.shape).reshape(4, -1)
-    count = np.broadcast_to(size[:, None, None], mass.shape).ravel().astype(float)
-    per_token = mass.ravel() / np.where(count > 0, count, np.nan)
-    return pd.DataFrame(
-        {
-            "query_kind": np.array(found.kinds)[kind],
-            "layer": np.array(layers)[layer],
-            "head": head,
-            **{name: np.array(values)[which] for name, values in labels.items()},
-            "tokens": count,
-            "mass": mass.ravel(),
-            "per_token": per_token,
-            "enrichment": per_token * (found.context.shape[-1] + found.query_tokens[kind]),
-        }
-    )
+    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0))
 
 
 def own_kind_preference(groups: pd.DataFrame) -> pd.DataFrame:
     """Per head: how much more attention examples get from their own kind of query than from others.
 
     The same examples are compared under different queries, so their size and place cancel.
+
+    Args:
+        groups: What `by_group` returns.
+
+    Returns:
+        The columns `group`, `layer`, `head` and `preference`. The group `all kinds` is the mean of
+        the others. With one kind of query there is nothing to compare, and there are no rows.
     """
-    asking = set(groups["query_kind"])
-    compared = asking - set(OUR_GROUPS) if len(asking) > 1 else set()
-    shown = groups[groups["group"].isin(compared) & (groups["tokens"] > 0)]
-    own = shown["group"] == shown["query_kind"]
+    query_kinds = set(groups["query_kind"])
+    compared = query_kinds - set(OUR_GROUPS) if len(query_kinds) > 1 else set()
+    examples = groups[groups["group"].isin(compared) & (groups["tokens"] > 0)]
+    same_kind = examples["group"] == examples["query_kind"]
     keys = ["group", "layer", "head"]
-    extra = shown[own].groupby(keys)["mass"].mean() - shown[~own].groupby(keys)["mass"].mean()
-    each = extra.rename("preference").reset_index()
-    mean = each.groupby(["layer", "head"], as_index=False)["preference"].mean()
-    return pd.concat([mean.assign(group=ALL_KINDS), each], ignore_index=True)[list(each)]
+    from_same_kind = examples[same_kind].groupby(keys)["mass"].mean()
+    from_other_kinds = examples[~same_kind].groupby(keys)["mass"].mean()
+    per_kind = (from_same_kind - from_other_kinds).rename("preference").reset_index()
+    overall = per_kind.groupby(["layer", "head"], as_index=False)["preference"].mean()
+    table = pd.concat([overall.assign(group=ALL_KINDS), per_kind], ignore_index=True)
+    return table[[*keys, "preference"]]
+
+
+def _measures(
+    attention: Attention,
+    layers: list[int],
+    labels: dict[str, list],
+    mass: Float[np.ndarray, "kind layer head set"],
+    sizes: Real[np.ndarray, "*kinds set"],
+) -> pd.DataFrame:
+    """The table of some sets of tokens, which `labels` names.
+
+    `sizes` counts each set's tokens, for each kind of query where that makes a difference.
+    """
+    kind, layer, head, token_set = np.indices(mass.shape).reshape(4, -1)
+    count = np.broadcast_to(sizes[..., None, None, :], mass.shape).ravel().astype(float)
+    per_token = mass.ravel() / np.where(count > 0, count, np.nan)
+    visible_tokens = attention.context.shape[-1] + attention.query_tokens[kind]
+    return pd.DataFrame(
+        {
+            "query_kind": np.array(attention.kinds)[kind],
+            "layer": np.array(layers)[layer],
+            "head": head,
+            **{name: np.array(values)[token_set] for name, values in labels.items()},
+            "tokens": count,
+            "mass": mass.ravel(),
+            "per_token": per_token,
+            "enrichment": per_token * visible_tokens,
+        }
+    )

@@ -1,99 +1,74 @@
 """The figures of `attention`."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from jaxtyping import Float
 from markupsafe import Markup
 from plotly.subplots import make_subplots
 
-from interp.dataset.labels import OUR_GROUPS
+from interp.dataset.labels import OUR_GROUPS, SINK
 from interp.report import style
 from interp.report.prompt import card, cards, example_heading
 from interp.runs.data import RunData
 
-_COLUMNS, _MOST_PANELS, _LINE_CHARACTERS = 4, 8, 120
+_COLUMNS = 4
+_MOST_PANELS = 8
+_LINE_CHARACTERS = 120
 
 
-class View:
-    """A run's figures, with one colour for each kind."""
+def drawn_kinds(run: RunData) -> list[str]:
+    """The kinds of query that get a panel, in the order in which they are first asked."""
+    kinds = dict.fromkeys(kind for episode in run.episodes for kind in episode.kinds)
+    return list(kinds)[:_MOST_PANELS]
 
-    def __init__(self, run: RunData) -> None:
-        self._run, self._tone = run, style.palette(run.episodes)
-        self.asking = run.tables["summary"]["query_kind"].unique().tolist()[:_MOST_PANELS]
-        """The kinds of query that get a panel."""
-        self.lead = self.asking[0]
-        """The kind that figures with room for one show: in a task, the composite."""
 
-    def led(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The rows from the leading kind of query to anything that has tokens."""
-        return table[(table["query_kind"] == self.lead) & (table["tokens"] > 0)]
+def lead_kind(run: RunData) -> str:
+    """The kind of query that is shown where there is room for one: in a task, the composite."""
+    return run.episodes[0].kinds[0]
 
-    def bars(self, rows: pd.DataFrame) -> go.Figure:
-        asking = self.asking if self._run.own_prompts else [self.lead]
-        figure, places = _panels(asking, "from {} queries", 340)
-        rows = rows[rows["query_kind"].isin(asking)]
-        for (kind, group), each in rows.groupby(["query_kind", "group"], sort=False):
-            value, name = each["per_token"], style.label(_name(group))
-            figure.add_bar(
-                x=[f"layer {layer}" for layer in each["layer"]],
-                y=value.tolist(),
-                error_y={"array": (each["per_token_high"] - value).tolist(), "thickness": 1},
-                name=name,
-                legendgroup=name,
-                marker_color=self._tone(group),
-                showlegend=all(trace.name != name for trace in figure.data),
-                row=places[kind][0],
-                col=places[kind][1],
-            )
-        figure.update_yaxes(exponentformat="none")
-        return figure.update_yaxes(title_text="attention per token", col=1)
 
-    def curves(self, rows: pd.DataFrame, measure: str) -> go.Figure:
-        return self._curves(rows, measure, "query_kind", self.asking, "from {} queries")
+def bars(run: RunData, rows: pd.DataFrame) -> go.Figure:
+    """Attention per token, with a bar for each layer and group of `rows`."""
+    kinds = drawn_kinds(run) if run.own_prompts else [lead_kind(run)]
+    palette = style.palette(run.episodes)
+    figure, places = _panels(kinds, "from {} queries", 340)
+    drawn = rows[rows["query_kind"].isin(kinds)]
+    for (kind, group), layers in drawn.groupby(["query_kind", "group"], sort=False):
+        row, column = places[kind]
+        name = style.label(_legend_name(group))
+        errors = layers["per_token_high"] - layers["per_token"]
+        figure.add_bar(
+            x=[f"layer {layer}" for layer in layers["layer"]],
+            y=layers["per_token"].tolist(),
+            error_y={"array": errors.tolist(), "thickness": 1},
+            name=name,
+            legendgroup=name,
+            marker_color=palette(group),
+            showlegend=all(trace.name != name for trace in figure.data),
+            row=row,
+            col=column,
+        )
+    figure.update_yaxes(exponentformat="none")
+    return figure.update_yaxes(title_text="attention per token", col=1)
 
-    def parts(self, rows: pd.DataFrame) -> go.Figure:
-        names = rows["part"].unique().tolist()[:_MOST_PANELS]
-        return self._curves(rows, "enrichment", "part", names, "{}")
 
-    def _curves(
-        self, rows: pd.DataFrame, measure: str, by: str, names: list[str], title: str
-    ) -> go.Figure:
-        figure, places = _panels(names, title, 380)
-        for (name, group), each in rows[rows[by].isin(names)].groupby([by, "group"], sort=False):
-            row, column = places[name]
-            style.add_curve(figure, each, measure, _name(group), self._tone(group), column, row=row)
-        return figure.update_yaxes(rangemode="tozero").update_yaxes(title_text=measure, col=1)
+def group_curves(run: RunData, rows: pd.DataFrame, measure: str) -> go.Figure:
+    """`measure` over layers, with a panel for each kind of query."""
+    return _curves(run, rows, measure, "query_kind", drawn_kinds(run), "from {} queries")
 
-    def shaded(self, start: int) -> Markup:
-        """page.js does the shading, from each token's weight in every layer."""
-        tokens, layers = self._run.tables["tokens"], self._run.arrays["layers"]
-        weights = self._run.arrays["token_attention"][0].mean(axis=1)
-        tokens = tokens[tokens["kind"] != ""]
-        # Blanks between labelled examples stay with the one before, and get no card of their own.
-        loose = (tokens["example"] < 0) & (tokens["text"].str.strip() == "")
-        owner = tokens["example"].mask(loose).ffill().bfill().fillna(-1)
-        examples = []
-        for _, rows in tokens.groupby((owner != owner.shift()).cumsum()):
-            spans = [
-                Markup('<span class="{}" data-weights="{}">{}</span>').format(
-                    "sink" if row.group == "sink" else "token",
-                    " ".join(f"{weight:.3g}" for weight in weights[:, row.token]),
-                    row.text.replace("\n", "⏎") + "\n" * ("\n" in row.text and not last),
-                )
-                for row, last in zip(rows.itertuples(), _trailing_blanks(rows["text"]), strict=True)
-            ]
-            number, kind = rows.loc[rows["example"].idxmax(), ["example", "kind"]]
-            heading = example_heading(number, kind)
-            examples.append(card(kind, heading, Markup().join(spans), 0, self._tone))
-        slider = Markup(
-            '<label><input type="range" id="shade" max="{}" value="{}" data-layers="{}"> '
-            "layer <output></output></label>"
-        ).format(len(layers) - 1, start, " ".join(map(str, layers)))
-        return slider + cards(examples)
+
+def part_curves(run: RunData, rows: pd.DataFrame) -> go.Figure:
+    """Enrichment over layers, with a panel for each part of an example."""
+    parts = rows["part"].unique().tolist()[:_MOST_PANELS]
+    return _curves(run, rows, "enrichment", "part", parts, "{}")
 
 
 def recency(rows: pd.DataFrame) -> go.Figure:
+    """Enrichment by layer, and by an example's distance from the query."""
     grid = rows.pivot_table(index="distance", columns="layer", values="enrichment")
     figure = go.Figure(
         go.Heatmap(
@@ -110,20 +85,82 @@ def recency(rows: pd.DataFrame) -> go.Figure:
     return style.styled(figure.update_yaxes(title_text="examples back from the query"), 380)
 
 
-def _name(group: str) -> str:
-    return group if group in OUR_GROUPS else f"{group} examples"
+def shaded_prompt(run: RunData, first_layer: int) -> Markup:
+    """The first context as a card for each example, with a slider that starts at `first_layer`.
+
+    page.js does the shading, from each token's weight in every layer.
+    """
+    tokens, layers = run.tables["tokens"], run.arrays["layers"].tolist()
+    palette = style.palette(run.episodes)
+    from_lead_kind = run.arrays["token_attention"][0]
+    weights = from_lead_kind.mean(axis=1)
+    with_text = tokens[tokens["kind"] != ""]
+    examples = []
+    for _, rows in with_text.groupby(_card_numbers(with_text)):
+        number, kind = rows.loc[rows["example"].idxmax(), ["example", "kind"]]
+        heading = example_heading(number, kind)
+        examples.append(card(kind, heading, _weighted_tokens(rows, weights), 0, palette))
+    slider = Markup(
+        '<label><input type="range" id="shade" max="{}" value="{}" data-layers="{}"> '
+        "layer <output></output></label>"
+    ).format(len(layers) - 1, layers.index(first_layer), " ".join(map(str, layers)))
+    return slider + cards(examples)
+
+
+def _card_numbers(tokens: pd.DataFrame) -> pd.Series:
+    """Each token's card. A new one starts wherever the example changes."""
+    # Blanks between labelled examples stay with the one before, and get no card of their own.
+    loose_blank = (tokens["example"] < 0) & (tokens["text"].str.strip() == "")
+    example = tokens["example"].mask(loose_blank).ffill().bfill().fillna(-1)
+    starts_card = example != example.shift()
+    return starts_card.cumsum()
+
+
+def _weighted_tokens(tokens: pd.DataFrame, weights: Float[np.ndarray, "layer token"]) -> Markup:
+    """One card's tokens, as spans that carry their weights."""
+    spans = []
+    for row, trailing in zip(tokens.itertuples(), _trailing_blanks(tokens["text"]), strict=True):
+        text = row.text.replace("\n", "⏎")
+        if "\n" in row.text and not trailing:
+            text += "\n"
+        css_class = "sink" if row.group == SINK else "token"
+        by_layer = " ".join(f"{weight:.3g}" for weight in weights[:, row.token])
+        span = Markup('<span class="{}" data-weights="{}">{}</span>')
+        spans.append(span.format(css_class, by_layer, text))
+    return Markup().join(spans)
+
+
+def _trailing_blanks(texts: pd.Series) -> pd.Series:
+    """Whether each text, and every one after it, is blank."""
+    blank = texts.str.strip() == ""
+    return blank[::-1].cummin()[::-1]
+
+
+def _curves(
+    run: RunData, rows: pd.DataFrame, measure: str, by: str, names: list[str], title: str
+) -> go.Figure:
+    """A panel for each of the `names` in the column `by`, with a curve for each group."""
+    palette = style.palette(run.episodes)
+    figure, places = _panels(names, title, 380)
+    drawn = rows[rows[by].isin(names)]
+    for (name, group), curve in drawn.groupby([by, "group"], sort=False):
+        row, column = places[name]
+        legend = _legend_name(group)
+        style.add_curve(figure, curve, measure, legend, palette(group), column, row=row)
+    return figure.update_yaxes(rangemode="tozero").update_yaxes(title_text=measure, col=1)
 
 
 def _panels(
     names: Sequence[str], title: str, height: int
 ) -> tuple[go.Figure, dict[str, tuple[int, int]]]:
     """A figure with a panel for each name, and each one's row and column."""
-    columns, rows = min(len(names), _COLUMNS), -(-len(names) // _COLUMNS)
+    columns = min(len(names), _COLUMNS)
+    rows = math.ceil(len(names) / _COLUMNS)
     titles = [style.label(title.format(name), _LINE_CHARACTERS // columns - 4) for name in names]
     figure = make_subplots(rows, columns, shared_yaxes="all", subplot_titles=titles)
     places = {name: (n // columns + 1, n % columns + 1) for n, name in enumerate(names)}
     return style.styled(figure, height * rows).update_layout(legend_y=1 + 0.1 / rows), places
 
 
-def _trailing_blanks(texts: pd.Series) -> pd.Series:
-    return (texts.str.strip() == "")[::-1].cummin()[::-1]
+def _legend_name(group: str) -> str:
+    return group if group in OUR_GROUPS else f"{group} examples"

@@ -14,6 +14,8 @@ from interp.dataset.labels import ALL_KINDS, pair_name
 
 @dataclass(frozen=True)
 class Similarity:
+    """The cosines between the queries of one context."""
+
     raw: Float[np.ndarray, "layer query query"]
     centred: Float[np.ndarray, "layer query query"]
     """After taking the layer's mean over all queries from each."""
@@ -25,12 +27,15 @@ class Similarity:
 def similarity(activations: Float[Tensor, "query layer ..."]) -> Similarity:
     """Both cosine matrices per layer, computed in float64. Heads are concatenated."""
     queries, layers = activations.shape[:2]
-    raw, centred = np.empty((2, layers, queries, queries), dtype=np.float32)
-    norms, spread = np.empty((layers, queries), dtype=np.float32), np.empty(layers)
+    raw = np.empty((layers, queries, queries), dtype=np.float32)
+    centred = np.empty_like(raw)
+    norms = np.empty((layers, queries), dtype=np.float32)
+    spread = np.empty(layers)
     for layer in range(layers):
         vectors = activations[:, layer].flatten(1).cpu().double()
         offsets = vectors - vectors.mean(dim=0)
-        raw[layer], centred[layer] = _cosines(vectors), _cosines(offsets)
+        raw[layer] = _cosines(vectors)
+        centred[layer] = _cosines(offsets)
         norms[layer] = vectors.norm(dim=1).numpy()
         spread[layer] = float(offsets.norm() / vectors.norm())
     return Similarity(raw, centred, norms, spread)
@@ -52,16 +57,24 @@ def contrasts(
 
     Every kind, and every pair of kinds, counts equally. Pooling the cells would let the largest
     kind decide `within`, which can turn the overall gap negative when each pair's is positive.
-    Pairs are named in the kinds' `order`, or else as they first occur.
+
+    Args:
+        matrices: Each layer's similarity between queries.
+        kinds: The kind of each query.
+        order: The order in which pairs name their kinds. By default, as they first occur.
+
+    Returns:
+        For `all kinds`, and then for each pair such as `a vs b`, a `[2, layer]` array: the mean
+        within kinds, then the mean between them.
     """
     labels = np.array(kinds)
-    other = ~np.eye(len(labels), dtype=bool)
+    off_diagonal = ~np.eye(len(labels), dtype=bool)
 
-    def block(first: str, second: str) -> Float[np.ndarray, " layer"]:
-        cells = np.outer(labels == first, labels == second) & other
+    def block_mean(first: str, second: str) -> Float[np.ndarray, " layer"]:
+        cells = np.outer(labels == first, labels == second) & off_diagonal
         return matrices[:, cells].mean(axis=1, dtype=np.float64)
 
-    return _within_and_between(block, order or kinds)
+    return _within_and_between(block_mean, order or kinds)
 
 
 def length_contrasts(
@@ -70,32 +83,46 @@ def length_contrasts(
     lengths: Sequence[int],
     order: Sequence[str] = (),
 ) -> dict[str, Float[np.ndarray, "2 layer"]]:
-    """The same, with each query replaced by the others that are nearest to it in length.
+    """`contrasts`, with each query replaced by the others that are nearest to it in length.
 
     Its gap is the model's where length decides the activations or the kind, and about zero where
-    length is unrelated to the kind.
+    length is unrelated to the kind. `lengths` has each query's number of tokens; the other
+    arguments and the result are those of `contrasts`.
     """
-    labels, sizes = np.array(kinds), np.array(lengths, dtype=np.float32)
+    labels = np.array(kinds)
+    stand_ins = _nearest_in_length(lengths)
+    place = {kind: index for index, kind in enumerate(dict.fromkeys(kinds))}
+    kind_weights = np.stack([stand_ins[labels == kind].mean(axis=0) for kind in place])
+    # As in `contrasts`, no query is compared with itself.
+    off_diagonal = ~np.eye(len(labels), dtype=bool)
+    sums = np.stack(
+        [kind_weights @ (matrix * off_diagonal) @ kind_weights.T for matrix in matrices]
+    )
+    with np.errstate(invalid="ignore"):
+        means = sums / (kind_weights @ off_diagonal @ kind_weights.T)
+
+    def block_mean(first: str, second: str) -> Float[np.ndarray, " layer"]:
+        return means[:, place[first], place[second]]
+
+    return _within_and_between(block_mean, order or kinds)
+
+
+def _nearest_in_length(lengths: Sequence[int]) -> Float[np.ndarray, "query query"]:
+    """Each row shares a weight of 1 among the other queries that are nearest to it in length."""
+    sizes = np.array(lengths, dtype=np.float32)
     distance = np.abs(sizes[:, None] - sizes)
     np.fill_diagonal(distance, np.inf)
     nearest = distance == distance.min(axis=1, keepdims=True)
-    stand_ins = nearest / nearest.sum(axis=1, keepdims=True)
-    place = {kind: index for index, kind in enumerate(dict.fromkeys(kinds))}
-    weights = np.stack([stand_ins[labels == kind].mean(axis=0) for kind in place])
-    # As in `contrasts`, no query is compared with itself.
-    other = ~np.eye(len(labels), dtype=bool)
-    sums = np.stack([weights @ (matrix * other) @ weights.T for matrix in matrices])
-    with np.errstate(invalid="ignore"):
-        means = sums / (weights @ other @ weights.T)
-    return _within_and_between(lambda a, b: means[:, place[a], place[b]], order or kinds)
+    return nearest / nearest.sum(axis=1, keepdims=True)
 
 
 def _within_and_between(
-    mean_of: Callable[[str, str], np.ndarray], kinds: Sequence[str]
+    block_mean: Callable[[str, str], Float[np.ndarray, " layer"]], kinds: Sequence[str]
 ) -> dict[str, Float[np.ndarray, "2 layer"]]:
-    block = cache(mean_of)
-    pairs = {
-        pair_name(a, b): np.stack([(block(a, a) + block(b, b)) / 2, block(a, b)])
-        for a, b in combinations(dict.fromkeys(kinds), 2)
-    }
+    mean_of = cache(block_mean)
+    pairs = {}
+    for first, second in combinations(dict.fromkeys(kinds), 2):
+        within = (mean_of(first, first) + mean_of(second, second)) / 2
+        between = mean_of(first, second)
+        pairs[pair_name(first, second)] = np.stack([within, between])
     return {ALL_KINDS: np.mean(list(pairs.values()), axis=0), **pairs}

@@ -13,18 +13,23 @@ from sklearn.decomposition import PCA
 import probes
 from interp.dataset.episode import Episode
 from interp.dataset.tasks.definition import COMPOSITE
+from interp.experiments.probe.labels import Question
 from interp.model.text.tokens import Tokens
 from probes.metrics import balanced_accuracy
 
 # Each question's label for a kind of query.
 QUESTIONS: dict[str, Callable[[str], Any]] = {
-    "composite": lambda kind: kind == COMPOSITE,
-    "kind": lambda kind: kind,
-    "skill1": lambda kind: kind in (COMPOSITE, "simple1"),
-    "skill2": lambda kind: kind in (COMPOSITE, "simple2"),
-    "xor": lambda kind: kind in ("simple1", "simple2"),
+    Question.COMPOSITE: lambda kind: kind == COMPOSITE,
+    Question.KIND: lambda kind: kind,
+    Question.SKILL1: lambda kind: kind in (COMPOSITE, "simple1"),
+    Question.SKILL2: lambda kind: kind in (COMPOSITE, "simple2"),
+    Question.XOR: lambda kind: kind in ("simple1", "simple2"),
 }
-_MOST_TOKENS, _MOST_REPEATS, _MOST_LENGTHS = 1000, 4, 64
+_NEITHER = "neither"
+"""The matched design's kind of query to which neither skill applies."""
+_MOST_TOKENS = 1000
+_MOST_REPEATS = 4
+_MOST_LENGTHS = 64
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,14 @@ class Samples:
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], x: Float[np.ndarray, "_ _ _"]) -> "Samples":
-        rows = [
-            (query.kind, -1 if query.fold is None else query.fold, context)
-            for context, episode in enumerate(episodes)
-            for query in episode.queries
-        ]
-        return cls(x, *map(np.array, zip(*rows, strict=True)))
+        """The queries of `episodes` in order, where `x` is their `[query, layer, feature]`."""
+        kinds, folds, contexts = [], [], []
+        for context, episode in enumerate(episodes):
+            for query in episode.queries:
+                kinds.append(query.kind)
+                folds.append(-1 if query.fold is None else query.fold)
+                contexts.append(context)
+        return cls(x, np.array(kinds), np.array(folds), np.array(contexts))
 
     def centred(self) -> "Samples":
         """Less each context's mean, which uses no label. Contexts differ more than kinds do."""
@@ -57,8 +64,8 @@ class Samples:
     def asked(self, question: str, matched: bool) -> dict[str, np.ndarray]:
         """The queries that a question is about, as the arguments of `probes.evaluate`."""
         rows = self.folds >= 0
-        if matched and question in ("composite", "kind"):
-            rows &= self.kinds != "neither"
+        if matched and question in (Question.COMPOSITE, Question.KIND):
+            rows &= self.kinds != _NEITHER
         return {
             "x": self.x[rows],
             "labels": np.array([QUESTIONS[question](kind) for kind in self.kinds[rows]]),
@@ -74,27 +81,45 @@ def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens], own: boo
     noise, and so make this baseline look weaker than it is. Words do cross the folds of a user's
     `own` prompts, so there two folds are enough. And there each count is given as steps (once or
     more, twice or more, ...), since a kind can be a middling count: one "then" in an instruction.
+
+    Returns:
+        Samples with a single layer, whose first feature is the length.
     """
-    queries = [ids for each in tokens for ids in each.suffixes]
-    by_fold: dict[int | None, set[int]] = {}
-    for query, ids in zip((q for each in episodes for q in each.queries), queries, strict=True):
-        by_fold.setdefault(query.fold, set()).update(ids.tolist())
-    by_fold.pop(None, None)
-    folds = Counter(token for seen in by_fold.values() for token in seen)
-    frequent = Counter(np.concatenate(queries).tolist()).most_common()
-    shared = [token for token, _ in frequent if folds[token] >= (2 if own else len(by_fold))]
-    common = np.array(sorted(shared[:_MOST_TOKENS] if own else shared))
-    counts = np.array([(ids[:, None] == common).sum(axis=0) for ids in queries])
+    query_ids = [ids for context in tokens for ids in context.suffixes]
+    folds = [query.fold for episode in episodes for query in episode.queries]
+    vocabulary = np.array(sorted(_shared_tokens(query_ids, folds, own)))
+    counts = np.array([(ids[:, None] == vocabulary).sum(axis=0) for ids in query_ids])
     if own:
-        counts = np.hstack([counts > repeats for repeats in range(_MOST_REPEATS)])
-        counts = counts[:, counts.any(axis=0)]
-    x = np.column_stack([list(map(len, queries)), counts]).astype(np.float32)
+        steps = np.hstack([counts > repeats for repeats in range(_MOST_REPEATS)])
+        counts = steps[:, steps.any(axis=0)]
+    sizes = [len(ids) for ids in query_ids]
+    x = np.column_stack([sizes, counts]).astype(np.float32)
     return Samples.of(episodes, x[:, None])
 
 
+def _shared_tokens(
+    query_ids: Sequence[Int[np.ndarray, " _"]], folds: Sequence[int | None], own_prompts: bool
+) -> list[int]:
+    """The tokens of every fold or, in a user's prompts, the commonest of two folds or more."""
+    tokens_by_fold: dict[int, set[int]] = {}
+    for ids, fold in zip(query_ids, folds, strict=True):
+        if fold is not None:
+            tokens_by_fold.setdefault(fold, set()).update(ids.tolist())
+    folds_with = Counter(token for seen in tokens_by_fold.values() for token in seen)
+    occurrences = Counter(np.concatenate(query_ids).tolist())
+    commonest_first = [token for token, _ in occurrences.most_common()]
+    if own_prompts:
+        return [token for token in commonest_first if folds_with[token] >= 2][:_MOST_TOKENS]
+    return [token for token in commonest_first if folds_with[token] == len(tokens_by_fold)]
+
+
 def lengths(episodes: Sequence[Episode], tokens: Sequence[Tokens]) -> Samples:
-    """Whether each query is over each of many lengths, so that a linear probe can use any range."""
-    sizes = np.array([size for each in tokens for size in each.query_lengths])
+    """Whether each query is over each of many lengths, so that a linear probe can use any range.
+
+    Returns:
+        Samples with a single layer, and a feature of 0 or 1 for each length.
+    """
+    sizes = np.array([size for context in tokens for size in context.query_lengths])
     steps = np.unique(sizes)
     if len(steps) > _MOST_LENGTHS:
         steps = np.unique(np.quantile(sizes, np.linspace(0, 1, _MOST_LENGTHS), method="lower"))
@@ -102,7 +127,12 @@ def lengths(episodes: Sequence[Episode], tokens: Sequence[Tokens]) -> Samples:
 
 
 def scores(found: probes.Evaluation) -> pd.DataFrame:
-    """A row per layer."""
+    """An evaluation as a table.
+
+    Returns:
+        A row per layer: `accuracy` and `auc`, each with `_low` and `_high`, then `selectivity`,
+        `ridge_accuracy`, `p_value` and `chance`.
+    """
     return pd.DataFrame(
         {
             **_with_interval("accuracy", found.accuracy, found.accuracy_interval),
@@ -118,14 +148,21 @@ def scores(found: probes.Evaluation) -> pd.DataFrame:
 def both_skills(
     samples: Samples, first: probes.Evaluation, second: probes.Evaluation, seed: int
 ) -> pd.DataFrame:
-    """Composite against simple, answered by the AND of the two skills' held-out predictions."""
-    asked = samples.asked("composite", matched=True)
-    guesses = (first.predictions & second.predictions)[samples.kinds != "neither"]
-    found = balanced_accuracy(asked["labels"], guesses, asked["contexts"], seed=seed)
-    return pd.DataFrame({**_with_interval("accuracy", *found), "chance": 0.5})
+    """Composite against simple, answered by the AND of the two skills' held-out predictions.
+
+    Returns:
+        A row per layer: `accuracy`, `accuracy_low`, `accuracy_high` and `chance`.
+    """
+    asked = samples.asked(Question.COMPOSITE, matched=True)
+    both_apply = (first.predictions & second.predictions)[samples.kinds != _NEITHER]
+    accuracy, interval = balanced_accuracy(
+        asked["labels"], both_apply, asked["contexts"], seed=seed
+    )
+    return pd.DataFrame({**_with_interval("accuracy", accuracy, interval), "chance": 0.5})
 
 
 def principal_components(samples: Samples) -> Float[np.ndarray, "layer query 2"]:
+    """Each query's place on the first two principal components of each layer."""
     pca = PCA(2, svd_solver="randomized", random_state=0)
     with np.errstate(invalid="ignore"):  # A constant layer has no share of variance to explain.
         return np.stack([pca.fit_transform(layer) for layer in samples.x.swapaxes(0, 1)])

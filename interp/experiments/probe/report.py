@@ -2,210 +2,25 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
-from plotly.subplots import make_subplots
 
-from interp.dataset.tasks.definition import COMPOSITE
-from interp.experiments.probe.verdicts import ALPHA, ONE_SKILL, curve, outcome, passes, verdicts
+from interp.experiments.probe import figures
+from interp.experiments.probe.labels import Design, Features, Question
+from interp.experiments.probe.verdicts import (
+    ALPHA,
+    ONE_SKILL,
+    baseline_accuracy,
+    constant,
+    curve,
+    passes,
+    short_answer,
+    verdicts,
+)
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
 from interp.runs.data import RunData
-
-_TITLES = {"plain": "Plain design", "matched": "Matched design", "own": "Your prompts"}
-_BASELINES = {
-    "token counts": (style.GREY, "dash"),
-    "length": (style.ORANGE, "dash"),
-    "random weights": (style.SERIES[3], "dot"),
-    "transfer": (style.SKY, "solid"),
-}
-
-
-def draw(run: RunData) -> Report:
-    summary, target = run.tables["summary"], run.settings["target"]
-    main = run.tables["designs"].query("role == 'main'")
-    contexts = {
-        name: ids.tolist() for name, ids in main.groupby("design", sort=False)["context_id"]
-    }
-    if run.own_prompts:
-        unit = main["unit"].iloc[0]
-        caveat = (
-            "The dashed lines are probes on a query's length alone, and on its length and the "
-            "tokens that it holds. The model shows more than those only above them."
-        )
-    else:
-        unit = "contexts" if run.settings["contexts"] > 1 else "queries"
-        caveat = (
-            "In the plain design a query's operators give its kind away, so the probe means "
-            "something only above the token counts. In the matched design only the context tells "
-            "the kind."
-        )
-    sections = [
-        Section(
-            "accuracy",
-            "Can a linear probe read the query's kind?",
-            _curves(run, list(contexts), "accuracy"),
-            f"Balanced accuracy on held-out {unit}, with 95% intervals over them. Large dots mark "
-            f"layers above chance by both a shuffle test (p < {ALPHA}) and the interval, each "
-            f"corrected across layers. {caveat}",
-        ),
-        Section(
-            "auc",
-            "The same probes by AUC",
-            _curves(run, list(contexts), "auc"),
-            "How often a probe ranks a held-out query of one class above one of another. It needs "
-            "no threshold, and chance is 0.5.",
-        ),
-        Section(
-            "pca",
-            "The queries in two dimensions",
-            _pca(run, contexts),
-            "Each dot is a query on the layer's first two principal components, with its "
-            "context's mean removed. Kinds that overlap here may still differ in other directions.",
-        ),
-    ]
-    if "matched" in contexts:
-        skills = Section(
-            "skills",
-            "One code for the pair of skills, or one for each?",
-            _skills(run),
-            f"Knowing one skill alone scores {ONE_SKILL} on composite against simple, and the AND "
-            "of two separate skill probes can score 1 with no code for the pair. Only the XOR "
-            "probe tests for more than the sum of two codes, under which both its classes would "
-            "have the same mean.",
-        )
-        sections.insert(1, skills)
-    for design, rows in run.tables["heads"].groupby("design") if "heads" in run.tables else []:
-        sections.append(
-            Section(
-                f"heads-{design}",
-                "A probe on each head" + f", {design} design" * (not run.own_prompts),
-                style.head_map(rows, "accuracy", rows["chance"].iloc[0], passes(rows)),
-                "Balanced accuracy from one head's output alone. White is chance; dots mark heads "
-                f"above chance (p < {ALPHA}, corrected across all heads).",
-            )
-        )
-    sections += [
-        prompt_section(run.episodes[ids[0]], f"prompt-{design}", _prompt_title(design))
-        for design, ids in contexts.items()
-    ]
-    findings = verdicts(summary, target, list(run.skills.values()))
-    return Report(
-        "What does the model know of the query's kind?", findings, _digest(summary), sections
-    )
-
-
-def _prompt_title(design: str) -> str:
-    return "The prompt" if design == "own" else f"A prompt of the {design} design"
-
-
-def _digest(summary: pd.DataFrame) -> pd.DataFrame:
-    """Each curve's best layer."""
-    best = summary.groupby(["design", "probe", "features"], sort=False)["accuracy"].idxmax()
-    columns = ["design", "probe", "features", "layer", "accuracy", "auc", "p_value"]
-    return summary.loc[best, columns].rename(columns={"layer": "best layer"})
-
-
-def _add(
-    figure: go.Figure,
-    rows: pd.DataFrame,
-    value: str,
-    name: str,
-    tone: str,
-    column: int = 1,
-    dash: str = "solid",
-) -> None:
-    if len(rows):
-        style.add_curve(figure, rows, value, name, tone, column, dash)
-        figure.data[-1].marker.size = np.where(passes(rows), 8, 3).tolist()
-        figure.data[-1].marker.opacity = 1
-
-
-def _rule(figure: go.Figure, height: float, text: str, column: int = 1) -> None:
-    line = {"color": style.INK, "width": 1, "dash": "dot"}
-    note = {
-        "annotation_text": text,
-        "annotation_position": "bottom right" if text == "chance" else "top left",
-    }
-    figure.add_hline(height, line=line, row=1, col=column, **note)
-
-
-def _target_name(run: RunData) -> str:
-    return "composite vs simple" if run.settings["target"] == "composite" else "kind"
-
-
-def _curves(run: RunData, designs: list[str], value: str) -> go.Figure:
-    summary, target = run.tables["summary"], run.settings["target"]
-    titles = [_TITLES[design] for design in designs]
-    figure = make_subplots(cols=len(designs), shared_yaxes=True, subplot_titles=titles)
-    for column, design in enumerate(designs, 1):
-        rows = curve(summary, design, target)
-        _add(figure, rows, value, _target_name(run), style.colour("composite"), column)
-        for features, (tone, dash) in _BASELINES.items():
-            baseline = curve(summary, design, target, features)
-            _add(figure, baseline, value, features, tone, column, dash)
-            if features in ("token counts", "length") and len(
-                baseline
-            ):  # One number, not a curve: no dots.
-                figure.data[-1].mode = "lines" if len(baseline) > 1 else "markers"
-        _rule(figure, rows["chance"].iloc[0] if value == "accuracy" else 0.5, "chance", column)
-    figure.update_yaxes(title_text="balanced accuracy" if value == "accuracy" else "AUC", col=1)
-    return style.styled(figure, 400)
-
-
-def _skills(run: RunData) -> go.Figure:
-    summary, (first, second) = run.tables["summary"], run.skills.values()
-    figure = make_subplots()
-    for probe, features, name, tone, dash in [
-        ("composite", "model", "composite vs simple", style.colour("composite"), "solid"),
-        ("skill1", "model", f"{first} applies", style.colour("simple1"), "solid"),
-        ("skill2", "model", f"{second} applies", style.colour("simple2"), "solid"),
-        ("and", "model", "AND of the two", style.ORANGE, "dash"),
-        ("xor", "model", "XOR", style.INK, "solid"),
-        ("xor", "random weights", "XOR, random weights", style.SERIES[3], "dot"),
-    ]:
-        _add(figure, curve(summary, "matched", probe, features), "accuracy", name, tone, dash=dash)
-    _rule(figure, 0.5, "chance")
-    _rule(figure, ONE_SKILL, "one skill alone")
-    return style.styled(figure.update_yaxes(title_text="balanced accuracy"), 440)
-
-
-def _pca(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
-    layers = run.arrays["layers"].tolist()
-    start, tone = 2 * len(layers) // 3, style.palette(run.episodes)
-    figure = make_subplots(cols=len(contexts), subplot_titles=[_TITLES[name] for name in contexts])
-    frames: list[list[go.Scatter]] = [[] for _ in layers]
-    for column, (design, ids) in enumerate(contexts.items(), 1):
-        queries = [query for number in ids for query in run.episodes[number].queries]
-        points = run.arrays[f"pca_{design}"]
-        # One scale for both components of a layer keeps its shape, and one range fits all layers.
-        points = points / np.abs(points).max(axis=(1, 2), keepdims=True).clip(min=1e-30)
-        for kind in sorted({query.kind for query in queries}):
-            rows = [index for index, query in enumerate(queries) if query.kind == kind]
-            for frame, layer in zip(frames, points, strict=True):
-                frame.append(go.Scatter(x=layer[rows, 0], y=layer[rows, 1]))
-            figure.add_scatter(
-                x=points[start, rows, 0],
-                y=points[start, rows, 1],
-                hovertext=[style.label(queries[row].text, 130) for row in rows],
-                hoverinfo="text+name",
-                mode="markers",
-                marker={"color": tone(kind), "size": 5, "opacity": 0.7},
-                name=style.label(kind),
-                legendgroup=kind,
-                showlegend=column == len(contexts),
-                row=1,
-                col=column,
-            )
-    axis = {"range": [-1.05, 1.05], "showticklabels": False, "ticks": ""}
-    figure.update_xaxes(**axis, title_text="first component")
-    figure.update_yaxes(**axis, title_text="second component")
-    style.add_layer_slider(figure, layers, frames, start)
-    return style.styled(figure, 560)
-
 
 MEASURES = {
     "probe": Measure(
@@ -222,6 +37,40 @@ MEASURES = {
     ),
 }
 
+_SKILL_PANELS = {
+    Question.SKILL1: "skill1 applies",
+    Question.SKILL2: "skill2 applies",
+    Question.AND: "AND",
+    Question.XOR: "XOR",
+}
+
+
+def draw(run: RunData) -> Report:
+    summary = run.tables["summary"]
+    contexts = _main_contexts(run.tables["designs"])
+    designs = list(contexts)
+
+    sections = [_accuracy_section(run, designs)]
+    if Design.MATCHED in designs:
+        sections.append(_skills_section(run))
+    sections += [_auc_section(run, designs), _pca_section(run, contexts)]
+    if "heads" in run.tables:
+        for design, rows in run.tables["heads"].groupby("design"):
+            sections.append(_heads_section(design, rows))
+    for design, context_ids in contexts.items():
+        title = "The prompt" if design == Design.OWN else f"A prompt of the {design} design"
+        sections.append(prompt_section(run.episodes[context_ids[0]], f"prompt-{design}", title))
+
+    findings = verdicts(summary, run.settings["target"], list(run.skills.values()))
+    return Report(
+        "What does the model know of the query's kind?", findings, _digest(summary), sections
+    )
+
+
+def answer(run: RunData) -> str:
+    """For `study`: a short answer that says no more than the tests show."""
+    return short_answer(run.tables["summary"])
+
 
 def curves(runs: Mapping[str, RunData]) -> Curves:
     """What `compare` overlays."""
@@ -231,30 +80,94 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
 def _curves_of(run: RunData) -> Curves:
     summary, target = run.tables["summary"], run.settings["target"]
     for design in summary["design"].unique():
-        counts = curve(summary, design, target, "token counts")["accuracy"].iloc[0]
-        subject = "composite vs simple" if target == "composite" else "kind"
-        rows = curve(summary, design, target)
-        yield curve_rows(rows, "accuracy", "probe", f"{subject}, {design} design", counts)
-    for probe in ("skill1", "skill2", "and", "xor"):
-        if len(rows := curve(summary, "matched", probe)):
-            panel = f"{probe} applies" if probe.startswith("skill") else probe.upper()
+        panel = f"{figures.target_name(target)}, {design} design"
+        counts = baseline_accuracy(summary, design, target, Features.TOKEN_COUNTS)
+        yield curve_rows(curve(summary, design, target), "accuracy", "probe", panel, counts)
+    for question, panel in _SKILL_PANELS.items():
+        rows = curve(summary, Design.MATCHED, question)
+        if not rows.empty:
             yield curve_rows(rows, "accuracy", "skills", panel, rows["chance"])
 
 
-def answer(run: RunData) -> str:
-    """For `study`: a short answer that says no more than the tests show."""
-    summary = run.tables["summary"]
-    matched = (summary["design"] == "matched").any()
-    design = "matched" if matched else "plain"
-    rows = curve(summary, design, COMPOSITE)
-    counts = curve(summary, design, COMPOSITE, "token counts")["accuracy"].iloc[0]
-    surely = rows["accuracy_low"].max()
-    where = "Where only the context tells the kind" if matched else "On plain prompts"
-    text = f"{where}, a probe for composite against simple {outcome(rows)}."
-    if not passes(rows).any():
-        return f"No sign of it. {text}"
-    if counts >= surely:
-        return f"No better than the query's tokens do. {text} Token counts score {counts:.2f}."
-    if matched and surely <= ONE_SKILL:
-        return f"In part. {text} Knowing one skill alone would score {ONE_SKILL}."
-    return f"Yes. {text} Token counts score {counts:.2f}."
+def _main_contexts(designs: pd.DataFrame) -> dict[str, list[int]]:
+    """Each design's contexts, without those that only test transfer."""
+    main = designs[designs["role"] == "main"]
+    by_design = main.groupby("design", sort=False)["context_id"]
+    return {design: context_ids.tolist() for design, context_ids in by_design}
+
+
+def _digest(summary: pd.DataFrame) -> pd.DataFrame:
+    """Each curve's best layer. A tie goes to the earliest."""
+    by_layer = summary.sort_values("layer", kind="stable")
+    best = by_layer.groupby(["design", "probe", "features"], sort=False)["accuracy"].idxmax()
+    columns = ["design", "probe", "features", "layer", "accuracy", "auc", "p_value"]
+    return summary.loc[best, columns].rename(columns={"layer": "best layer"})
+
+
+def _accuracy_section(run: RunData, designs: list[str]) -> Section:
+    if run.own_prompts:
+        unit = constant(run.tables["designs"], "unit")
+        caveat = (
+            "The dashed lines are probes on a query's length alone, and on its length and the "
+            "tokens that it holds. The model shows more than those only above them."
+        )
+    else:
+        unit = "contexts" if run.settings["contexts"] > 1 else "queries"
+        caveat = (
+            "In the plain design a query's operators give its kind away, so the probe means "
+            "something only above the token counts. In the matched design only the context tells "
+            "the kind."
+        )
+    return Section(
+        "accuracy",
+        "Can a linear probe read the query's kind?",
+        figures.score_curves(run, designs, "accuracy"),
+        f"Balanced accuracy on held-out {unit}, with 95% intervals over them. Large dots mark "
+        f"layers above chance by both a shuffle test (p < {ALPHA}) and the interval, each "
+        f"corrected across layers. {caveat}",
+    )
+
+
+def _skills_section(run: RunData) -> Section:
+    return Section(
+        "skills",
+        "One code for the pair of skills, or one for each?",
+        figures.skill_curves(run),
+        f"Knowing one skill alone scores {ONE_SKILL} on composite against simple, and the AND "
+        "of two separate skill probes can score 1 with no code for the pair. Only the XOR "
+        "probe tests for more than the sum of two codes, under which both its classes would "
+        "have the same mean.",
+    )
+
+
+def _auc_section(run: RunData, designs: list[str]) -> Section:
+    return Section(
+        "auc",
+        "The same probes by AUC",
+        figures.score_curves(run, designs, "auc"),
+        "How often a probe ranks a held-out query of one class above one of another. It needs "
+        "no threshold, and chance is 0.5.",
+    )
+
+
+def _pca_section(run: RunData, contexts: dict[str, list[int]]) -> Section:
+    return Section(
+        "pca",
+        "The queries in two dimensions",
+        figures.pca_scatter(run, contexts),
+        "Each dot is a query on the layer's first two principal components, with its "
+        "context's mean removed. Kinds that overlap here may still differ in other directions.",
+    )
+
+
+def _heads_section(design: str, heads: pd.DataFrame) -> Section:
+    title = "A probe on each head"
+    if design != Design.OWN:
+        title += f", {design} design"
+    return Section(
+        f"heads-{design}",
+        title,
+        style.head_map(heads, "accuracy", constant(heads, "chance"), passes(heads)),
+        "Balanced accuracy from one head's output alone. White is chance; dots mark heads "
+        f"above chance (p < {ALPHA}, corrected across all heads).",
+    )

@@ -4,71 +4,115 @@ The unit is one context of one seed. Conditions share each unit's queries, and t
 nested, so a difference is taken within the unit.
 """
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
 
-from interp.experiments.sweep.settings import AXES
+from interp.experiments.sweep.settings import AXES, COUNT_AXES, TREATMENT_AXES
 from interp.stats import with_accuracy, with_difference
 
-_CHAINED = ("cot", "expcot")
+_CHAINED_STYLES = ("cot", "expcot")
 _UNIT = ["seed", "context"]
 _KEPT_APART = ("task", "query_kind")  # Their values ask different queries, so none is paired.
+_SCORES = ["accuracy", "logp_answer"]
+_MEASURED_COLUMNS = r"^(logp_answer|chain_written|step\d+_correct|cut_off)$"
 
 
 class Sweep:
+    """A sweep's results, ready to be averaged over any of its axes.
+
+    Args:
+        results: A row per prompt, with its value of each axis, its unit and its scores.
+        cells: A row per cell of the grid, failed ones too.
+
+    Attributes:
+        axes: The axes that the grid has. The seed is not among them: it is part of the unit.
+        levels: Each axis's values, in the grid's order. The first is the baseline of changes.
+        varied: The axes with several values.
+        counts: The varied axes that are numbers of examples.
+        treatments: The varied axes that change the form of the prompt, or the kind of query.
+        extras: The columns that get a mean and no interval, such as each class's `share_`.
+    """
+
     def __init__(self, results: pd.DataFrame, cells: pd.DataFrame) -> None:
-        self.axes = [axis for axis in AXES[:-1] if axis in cells]
+        self.axes = [axis for axis in AXES if axis in cells and axis not in _UNIT]
         self.levels = {axis: cells[axis].unique().tolist() for axis in self.axes}
         self.varied = [axis for axis in self.axes if len(self.levels[axis]) > 1]
+        self.counts = [axis for axis in self.varied if axis in COUNT_AXES]
+        self.treatments = [axis for axis in self.varied if axis in TREATMENT_AXES]
+
+        accuracy = results["correct"].rename("accuracy")
         shares = pd.get_dummies(results["class"], prefix="share", dtype=float)
-        marks = results.filter(regex=r"^(logp_answer|chain_written|step\d+_correct|cut_off)$")
-        values = pd.concat([results["correct"].rename("accuracy"), shares, marks], axis=1)
-        self.extras = [*shares, *marks.columns.drop("logp_answer")]
-        groups = values.astype(float).groupby([results[k] for k in self.axes + _UNIT], sort=False)
+        measured = results.filter(regex=_MEASURED_COLUMNS)
+        values = pd.concat([accuracy, shares, measured], axis=1).astype(float)
+        self.extras = [column for column in values if column not in _SCORES]
+        groups = values.groupby([results[key] for key in self.axes + _UNIT], sort=False)
         self._units = groups.mean().assign(queries=groups.size()).reset_index()
 
     def means(self, by: Sequence[str], aligned: bool = True) -> pd.DataFrame:
         """Accuracy and more for each value of the axes `by`, with the other axes averaged.
 
-        `aligned` rows all rest on the same units, even where failed cells left gaps.
+        Args:
+            by: The axes to keep apart.
+            aligned: Rest all rows on the same units, even where failed cells left gaps.
+
+        Returns:
+            A row per condition: `by`, its numbers of `contexts` and `queries`, `accuracy` and
+            `logp_answer` with their `_low` and `_high`, then the `extras`.
         """
         units = self._pooled(by)
         if aligned:
-            rows = units.groupby(list(by)).ngroups
-            units = units[units.groupby(_UNIT)["queries"].transform("size") == rows]
+            n_conditions = units.groupby(list(by)).ngroups
+            conditions_of_unit = units.groupby(_UNIT)["queries"].transform("size")
+            units = units[conditions_of_unit == n_conditions]
         extras = units.groupby(list(by), sort=False)[self.extras].mean().reset_index()
         return with_accuracy(units, by, ["logp_answer"]).merge(extras)
 
     def changes(self, axis: str, by: Sequence[str]) -> pd.DataFrame:
-        """The paired difference of each value of `axis` from its first. `by` includes `axis`."""
-        units, values = self._pooled(by), ["accuracy", "logp_answer"]
+        """The paired difference of each value of `axis` from its first.
+
+        Args:
+            axis: The axis along which to compare.
+            by: The axes to keep apart, `axis` among them.
+
+        Returns:
+            The columns of `means` without the extras, where `accuracy` and `logp_answer` are
+            differences. The first value of `axis` has no row.
+        """
+        units = self._pooled(by)
+        baseline = self.levels[axis][0]
+        at_baseline = units[axis] == baseline
         keys = [name for name in (*by, *_UNIT) if name != axis]
-        first = units[axis] == self.levels[axis][0]
-        pairs = units[~first].merge(units.loc[first, keys + values], on=keys, suffixes=("", "_0"))
-        for value in values:
-            pairs[value] -= pairs[f"{value}_0"]
+        baselines = units.loc[at_baseline, keys + _SCORES]
+        pairs = units[~at_baseline].merge(baselines, on=keys, suffixes=("", "_baseline"))
+        for score in _SCORES:
+            pairs[score] -= pairs[f"{score}_baseline"]
         if axis == "style":  # Log-probabilities given a chain do not compare with any others.
-            chained = pairs[axis].isin(_CHAINED) | (self.levels[axis][0] in _CHAINED)
+            chained = pairs[axis].isin(_CHAINED_STYLES) | (baseline in _CHAINED_STYLES)
             pairs["logp_answer"] = pairs["logp_answer"].mask(chained)
         return with_difference(pairs, by, ["logp_answer"])
 
     def differences(self) -> pd.DataFrame:
-        """Every change along one axis with all the others held fixed."""
+        """Every change along one axis with all the others held fixed.
+
+        Returns:
+            The columns of `changes`, then the `axis` that changes and its `baseline` as text.
+        """
         tables = [
             self.changes(axis, self.axes).assign(axis=axis, baseline=str(self.levels[axis][0]))
             for axis in self.varied
             if axis not in _KEPT_APART
         ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["axis"])
+        if not tables:
+            return pd.DataFrame(columns=["axis"])
+        return pd.concat(tables, ignore_index=True)
 
     def _pooled(self, by: Sequence[str]) -> pd.DataFrame:
         """A row per unit. One that lacks a failed cell is dropped: its mean would be biased."""
         groups = self._units.groupby([*by, *_UNIT], sort=False)
-        pooled = groups[["accuracy", "logp_answer", *self.extras]].mean()
-        whole = 1
-        for axis in set(self.axes) - set(by):
-            whole *= len(self.levels[axis])
+        pooled = groups[_SCORES + self.extras].mean()
         # The largest, not the sum: the averaged conditions ask the same queries again.
         pooled["queries"] = groups["queries"].max()
-        return pooled[groups.size() == whole].reset_index()
+        cells_averaged = math.prod(len(self.levels[axis]) for axis in self.axes if axis not in by)
+        return pooled[groups.size() == cells_averaged].reset_index()

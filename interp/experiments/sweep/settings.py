@@ -1,5 +1,6 @@
 """The options of `sweep`: a list of values for each axis of the grid."""
 
+import codecs
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -23,11 +24,15 @@ from interp.settings.prompts import (
 )
 
 COUNT_AXES = ("k", "k1", "k2", "kc")
+"""Numbers of examples. Figures draw these along x."""
 TREATMENT_AXES = ("style", "example_order", "ablate", "query_kind")
+"""The form of the prompt, and the kind of query. Figures draw a line for each value."""
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
 
 
 class Grid(Settings):
+    """What is measured. Each combination of the axes' values is one cell."""
+
     preset: str | None = Field(None, description=f"A grid of the paper: {', '.join(PRESETS)}.")
     config: Path | None = Field(
         None, exclude=True, description="A TOML file of these options. It overrides the preset."
@@ -68,6 +73,7 @@ class Execution(Settings):
 class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
     @classmethod
     def with_config(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The options over those of their `config` file, if they name one."""
         given = {name: value for name, value in options.items() if name != "config"}
         if options.get("config") is None:
             return given
@@ -90,7 +96,8 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         # Contexts count equally in every mean, so they must hold equally many queries.
-        if self.queries > self.queries_per_context and self.queries % self.queries_per_context:
+        several_contexts = self.queries > self.queries_per_context
+        if several_contexts and self.queries % self.queries_per_context != 0:
             raise InterpError(
                 f"{self.queries} queries do not fill contexts of {self.queries_per_context}: "
                 "make queries a multiple of queries_per_context."
@@ -107,8 +114,8 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        options = tomllib.loads(text)
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        options = tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InterpError(f"Cannot read {path}: {error}.") from None
     if not options:
@@ -121,6 +128,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     return named
 
 
+# A study's own k is one number, so its sweep takes a list from sweep_k.
+_STUDY_OPTIONS = [name for name in PROMPT_OPTIONS if name != "k"]
+
 COMMAND = Command(
     SweepSettings,
     "Score the model's answers over a grid of prompts.",
@@ -129,7 +139,7 @@ COMMAND = Command(
     resumes=True,
     in_study=StudyPart(
         "Do simple examples hurt?",
-        options=(*(name for name in PROMPT_OPTIONS if name != "k"), "sweep_k"),
+        options=(*_STUDY_OPTIONS, "sweep_k"),
         figures=("accuracy-k", "change-k", "classes-k"),
     ),
 )

@@ -1,0 +1,117 @@
+"""The figures of `layer-sim`."""
+
+import math
+from itertools import cycle, groupby
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from interp.experiments.layer_sim.cosines import Cosine
+from interp.report import style
+from interp.runs.data import RunData
+
+MOST_PAIRS = 21
+"""With more pairs of kinds than this, none gets a curve."""
+
+# Cells in all the layers' matrices of one measure. More would take the page past 15 MB.
+_MOST_CELLS = 3_000_000
+_MOST_QUERIES = 500
+_HOVER_CHARACTERS = 130
+_EDGE_CHARACTERS = 60
+_PANEL_TITLES = ["Raw cosine", "Centred cosine"]
+
+
+def queries_to_draw(run: RunData) -> list[int]:
+    """Indexes of the first context's queries, sorted by kind and thinned to what a page holds."""
+    kinds = run.episodes[0].kinds
+    order = list(dict.fromkeys(kinds))
+    by_kind = sorted(range(len(kinds)), key=lambda index: order.index(kinds[index]))
+    most = min(_MOST_QUERIES, math.isqrt(_MOST_CELLS // len(run.arrays["layers"])))
+    return [by_kind[place] for place in style.spaced(len(kinds), most)]
+
+
+def heat_maps(run: RunData, shown: list[int], first_layer: int) -> go.Figure:
+    """Both cosines between the `shown` queries, with a slider that starts at `first_layer`."""
+    layers = run.arrays["layers"].tolist()
+    start = layers.index(first_layer)
+    queries = [run.episodes[0].queries[index] for index in shown]
+    kinds = [query.kind for query in queries]
+    # Numbered, because Plotly merges equal labels. Hover reads them from the axes, so the text is
+    # stored once per query and not once per cell.
+    names = [
+        style.label(f"{index} ({query.kind}) ") + style.label(query.text, _HOVER_CHARACTERS)
+        for index, query in zip(shown, queries, strict=True)
+    ]
+    cells = np.ix_(shown, shown)
+    matrices = zip(run.arrays["similarity"], run.arrays["similarity_centred"], strict=True)
+    frames = [[go.Heatmap(z=raw[cells]), go.Heatmap(z=centred[cells])] for raw, centred in matrices]
+
+    figure = make_subplots(cols=2, horizontal_spacing=0.14, subplot_titles=_PANEL_TITLES)
+    scales: list[dict[str, object]] = [
+        {"colorscale": "Viridis"},
+        {"colorscale": "RdBu", "reversescale": True, "zmin": -1, "zmax": 1},
+    ]
+    for column, (trace, scale) in enumerate(zip(frames[start], scales, strict=True), 1):
+        figure.add_heatmap(
+            z=trace.z,
+            x=names,
+            y=names,
+            hovertemplate="%{y}<br>%{x}<br>cosine %{z:.3f}<extra></extra>",
+            colorbar={"x": 0.435 if column == 1 else 1.005, "thickness": 12},
+            row=1,
+            col=column,
+            **scale,
+        )
+        _mark_blocks(figure, kinds, column, style.palette(run.episodes))
+    axis = {"type": "category", "showticklabels": False, "ticks": "", "showgrid": False}
+    figure.update_xaxes(**axis, range=[-0.5, len(names) - 0.5])
+    figure.update_yaxes(**axis, range=[len(names) - 0.5, -0.5])
+    style.add_layer_slider(figure, layers, frames, start)
+    return style.styled(figure, 600).update_layout(margin={"l": 30})
+
+
+def gap_curves(run: RunData) -> go.Figure:
+    """The gap over layers: of all kinds, of length alone, and of each pair of kinds."""
+    summary, pairs = run.tables["summary"], run.tables["pairs"]
+    # A single pair would repeat the curve of all kinds.
+    draws_pairs = 1 < pairs["kinds"].nunique() <= MOST_PAIRS
+    figure = make_subplots(cols=2, subplot_titles=_PANEL_TITLES)
+    for column, cosine in enumerate(Cosine, 1):
+        overall = summary[summary["measure"] == cosine]
+        style.add_curve(figure, overall, "gap", "all kinds", style.INK, column)
+        if "length_gap" in overall:
+            style.add_curve(
+                figure, overall, "length_gap", "length alone", style.GREY, column, dash="dash"
+            )
+        if draws_pairs:
+            colours = cycle(style.SERIES[1:])
+            for pair, rows in pairs[pairs["measure"] == cosine].groupby("kinds", sort=False):
+                style.add_curve(figure, rows, "gap", pair, next(colours), column, dash="dot")
+    figure.update_yaxes(rangemode="tozero")
+    figure.update_yaxes(title_text="within − between", col=1)
+    return style.styled(figure, 400)
+
+
+def _mark_blocks(figure: go.Figure, kinds: list[str], column: int, palette: style.Palette) -> None:
+    """Name each kind's block on both edges of a heat map, and rule lines between the blocks."""
+    x, y = ("x", "y") if column == 1 else ("x2", "y2")
+    edge = -0.5
+    for kind, members in groupby(kinds):
+        size = len(list(members))
+        room = max(9, _EDGE_CHARACTERS * size // len(kinds))
+        text = {
+            "text": f"<b>{style.label(kind, room)}</b>",
+            "font": {"color": palette(kind)},
+            "showarrow": False,
+        }
+        middle = edge + size / 2
+        figure.add_annotation(x=middle, xref=x, y=0, yref=f"{y} domain", yanchor="top", **text)
+        figure.add_annotation(
+            x=0, xref=f"{x} domain", y=middle, yref=y, xanchor="right", textangle=-90, **text
+        )
+        if edge > 0:
+            rule = {"type": "line", "line": {"color": style.INK, "width": 1}}
+            figure.add_shape(x0=edge, x1=edge, xref=x, y0=0, y1=1, yref=f"{y} domain", **rule)
+            figure.add_shape(y0=edge, y1=edge, yref=y, x0=0, x1=1, xref=f"{x} domain", **rule)
+        edge += size

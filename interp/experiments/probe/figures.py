@@ -1,0 +1,144 @@
+"""The figures of `probe`."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.experiments.probe.labels import Design, Features, Question
+from interp.experiments.probe.verdicts import ONE_SKILL, constant, curve, passes
+from interp.report import style
+from interp.runs.data import RunData
+
+_TITLES: dict[str, str] = {
+    Design.PLAIN: "Plain design",
+    Design.MATCHED: "Matched design",
+    Design.OWN: "Your prompts",
+}
+_BASELINE_LINES = {
+    Features.TOKEN_COUNTS: (style.GREY, "dash"),
+    Features.LENGTH: (style.ORANGE, "dash"),
+    Features.RANDOM_WEIGHTS: (style.SERIES[3], "dot"),
+    Features.TRANSFER: (style.SKY, "solid"),
+}
+_SAME_IN_EVERY_LAYER = (Features.TOKEN_COUNTS, Features.LENGTH)
+_HOVER_CHARACTERS = 130
+
+
+def target_name(target: str) -> str:
+    """What legends and panels call the main probe."""
+    return "composite vs simple" if target == Question.COMPOSITE else "kind"
+
+
+def score_curves(run: RunData, designs: list[str], score: str) -> go.Figure:
+    """`accuracy` or `auc` over layers: a panel per design, with the probe and its baselines."""
+    summary, target = run.tables["summary"], run.settings["target"]
+    titles = [_TITLES[design] for design in designs]
+    figure = make_subplots(cols=len(designs), shared_yaxes=True, subplot_titles=titles)
+    for column, design in enumerate(designs, 1):
+        rows = curve(summary, design, target)
+        _add_probe(figure, rows, score, target_name(target), style.colour(COMPOSITE), column)
+        for features, (colour, dash) in _BASELINE_LINES.items():
+            baseline = curve(summary, design, target, features)
+            if baseline.empty:
+                continue
+            _add_probe(figure, baseline, score, features.value, colour, column, dash)
+            if features in _SAME_IN_EVERY_LAYER:
+                # One number, not a curve: no dots, unless there is no line to draw.
+                figure.data[-1].mode = "lines" if len(baseline) > 1 else "markers"
+        chance = constant(rows, "chance") if score == "accuracy" else 0.5
+        _add_level(figure, chance, "chance", "bottom right", column)
+    figure.update_yaxes(title_text="balanced accuracy" if score == "accuracy" else "AUC", col=1)
+    return style.styled(figure, 400)
+
+
+def skill_curves(run: RunData) -> go.Figure:
+    """The accuracy of the matched design's probes: for each skill, and for the two together."""
+    first, second = run.skills.values()
+    figure = make_subplots()
+
+    def add(
+        question: Question,
+        name: str,
+        colour: str,
+        dash: str = "solid",
+        features: Features = Features.MODEL,
+    ) -> None:
+        rows = curve(run.tables["summary"], Design.MATCHED, question, features)
+        if not rows.empty:
+            _add_probe(figure, rows, "accuracy", name, colour, dash=dash)
+
+    add(Question.COMPOSITE, "composite vs simple", style.colour(COMPOSITE))
+    add(Question.SKILL1, f"{first} applies", style.colour("simple1"))
+    add(Question.SKILL2, f"{second} applies", style.colour("simple2"))
+    add(Question.AND, "AND of the two", style.ORANGE, "dash")
+    add(Question.XOR, "XOR", style.INK)
+    add(Question.XOR, "XOR, random weights", style.SERIES[3], "dot", Features.RANDOM_WEIGHTS)
+    _add_level(figure, 0.5, "chance", "bottom right")
+    _add_level(figure, ONE_SKILL, "one skill alone", "top left")
+    return style.styled(figure.update_yaxes(title_text="balanced accuracy"), 440)
+
+
+def pca_scatter(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
+    """The queries of each design's `contexts` on two principal components, with a layer slider."""
+    layers = run.arrays["layers"].tolist()
+    start = 2 * len(layers) // 3
+    palette = style.palette(run.episodes)
+    titles = [_TITLES[design] for design in contexts]
+    figure = make_subplots(cols=len(contexts), subplot_titles=titles)
+    frames: list[list[go.Scatter]] = [[] for _ in layers]
+    for column, (design, context_ids) in enumerate(contexts.items(), 1):
+        queries = [query for context in context_ids for query in run.episodes[context].queries]
+        points = run.arrays[f"pca_{design}"]
+        # One scale for both components of a layer keeps its shape, and one range fits all layers.
+        points = points / np.abs(points).max(axis=(1, 2), keepdims=True).clip(min=1e-30)
+        for kind in sorted({query.kind for query in queries}):
+            rows = [index for index, query in enumerate(queries) if query.kind == kind]
+            for frame, layer_points in zip(frames, points, strict=True):
+                frame.append(go.Scatter(x=layer_points[rows, 0], y=layer_points[rows, 1]))
+            figure.add_scatter(
+                x=points[start, rows, 0],
+                y=points[start, rows, 1],
+                hovertext=[style.label(queries[row].text, _HOVER_CHARACTERS) for row in rows],
+                hoverinfo="text+name",
+                mode="markers",
+                marker={"color": palette(kind), "size": 5, "opacity": 0.7},
+                name=style.label(kind),
+                legendgroup=kind,
+                showlegend=column == len(contexts),
+                row=1,
+                col=column,
+            )
+    axis = {"range": [-1.05, 1.05], "showticklabels": False, "ticks": ""}
+    figure.update_xaxes(**axis, title_text="first component")
+    figure.update_yaxes(**axis, title_text="second component")
+    style.add_layer_slider(figure, layers, frames, start)
+    return style.styled(figure, 560)
+
+
+def _add_probe(
+    figure: go.Figure,
+    rows: pd.DataFrame,
+    score: str,
+    name: str,
+    colour: str,
+    column: int = 1,
+    dash: str = "solid",
+) -> None:
+    """One probe's curve, with large dots on the layers where it beats chance."""
+    style.add_curve(figure, rows, score, name, colour, column, dash)
+    marker = figure.data[-1].marker
+    marker.size = np.where(passes(rows), 8, 3).tolist()
+    marker.opacity = 1
+
+
+def _add_level(figure: go.Figure, height: float, text: str, corner: str, column: int = 1) -> None:
+    figure.add_hline(
+        height,
+        line={"color": style.INK, "width": 1, "dash": "dot"},
+        row=1,
+        col=column,
+        annotation_text=text,
+        annotation_position=corner,
+    )

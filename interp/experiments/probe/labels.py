@@ -1,0 +1,46 @@
+"""The three labels that name a curve in the summary of `probe`."""
+
+from enum import StrEnum
+
+
+class Design(StrEnum):
+    """Which prompts were probed: the values of the `design` column."""
+
+    PLAIN = "plain"
+    """A task's usual prompts, where a query's operators give its kind away."""
+    MATCHED = "matched"
+    """Prompts in which only the context tells a query's kind."""
+    OWN = "own"
+    """A user's prompts."""
+
+
+class Question(StrEnum):
+    """What a probe is asked of a query: the values of the `probe` column."""
+
+    COMPOSITE = "composite"
+    """Is it composite or simple?"""
+    KIND = "kind"
+    """Which of all the kinds is it?"""
+    SKILL1 = "skill1"
+    """Does the first skill apply?"""
+    SKILL2 = "skill2"
+    """Does the second skill apply?"""
+    AND = "and"
+    """Do the two skills' probes both say yes? No probe is fitted for this one."""
+    XOR = "xor"
+    """Does exactly one skill apply?"""
+
+
+class Features(StrEnum):
+    """What a probe reads: the values of the `features` column."""
+
+    MODEL = "model"
+    """The model's activations."""
+    TOKEN_COUNTS = "token counts"
+    """The query's length, and how often it holds each token."""
+    LENGTH = "length"
+    """The query's length alone."""
+    RANDOM_WEIGHTS = "random weights"
+    """The activations of an untrained copy of the model."""
+    TRANSFER = "transfer"
+    """The model's activations, tested on another task or other operators."""
