@@ -8,7 +8,7 @@ from interp import registry
 from interp.errors import InterpError
 from interp.report.export import figure_files
 from interp.report.page import render_page
-from interp.report.parts import Report
+from interp.report.sections import Report
 from interp.runs.atomic import replacing
 from interp.runs.data import RunData
 from interp.runs.figure_files import write_figures

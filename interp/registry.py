@@ -24,7 +24,7 @@ from interp.settings.command import Command
 if TYPE_CHECKING:
     from interp.outcome import Outcome
     from interp.report.comparison import Comparison, NamedTables, Warn
-    from interp.report.parts import Report
+    from interp.report.sections import Report
     from interp.runs.data import RunData
 
 EXPERIMENTS = {

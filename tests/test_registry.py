@@ -2,6 +2,8 @@
 
 import json
 import textwrap
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -45,7 +47,7 @@ TOY = {
         from interp.report import style
         from interp.report.curves import Measure, curve_rows, over_depth
         from interp.report.panels import panels
-        from interp.report.parts import Report, Section
+        from interp.report.sections import Report, Section
 
         MEASURES = {"norm": Measure("Norms", "norm", "The mean over queries.")}
 
@@ -129,3 +131,8 @@ def test_a_file_of_prompts_is_read_once(toy, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "run", without_the_file)
     assert main(["layer-sim", toy[0], "--prompts", "own.jsonl", "--out", "run"]) == 0
     assert interp.open_run("run").settings["prompts"] == "own.jsonl"
+
+
+@pytest.mark.parametrize("package", registry.EXPERIMENTS.values())
+def test_importing_an_experiments_settings_or_report_runs_nothing_else_of_it(package):
+    assert Path(find_spec(package).origin).read_text() == ""

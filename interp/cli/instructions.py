@@ -7,7 +7,7 @@ import click
 
 from interp.cli import terminal
 from interp.cli.flags import flags, given
-from interp.cli.output import new_folder, show
+from interp.cli.printing import new_folder, show
 from interp.instructions.settings import MakeSettings, StatsSettings, TrainSettings
 
 

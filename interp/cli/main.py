@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from interp.cli import terminal
-from interp.cli.experiments import experiment_commands
+from interp.cli.experiment_commands import experiment_commands
 from interp.cli.flags import flags, given
 from interp.cli.instructions import instructions
-from interp.cli.output import new_folder, show
+from interp.cli.printing import new_folder, show
 from interp.errors import InterpError
 from interp.experiments.check.settings import CheckSettings
 from interp.experiments.compare.settings import CompareSettings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from interp.report.parts import Section
+from interp.report.sections import Section
 from interp.runs.data import RunData
 
 Warn = Callable[[str], None]

@@ -9,7 +9,7 @@ from plotly.graph_objects import Figure
 
 from interp.report.page import render_page
 from interp.report.paper import for_paper
-from interp.report.parts import Report
+from interp.report.sections import Report
 from interp.runs.data import RunData
 from interp.settings.output import IMAGES
 

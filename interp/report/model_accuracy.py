@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 
 
 def with_model_accuracy(report: Report, table: pd.DataFrame) -> Report:

@@ -9,7 +9,7 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from interp.report.figure_json import figure_json
-from interp.report.parts import Report
+from interp.report.sections import Report
 from interp.runs.data import RunData
 
 _TEMPLATES = Environment(

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from interp.dataset.episode import Episode
 from interp.dataset.labels import UNLABELLED
-from interp.report.parts import Section
+from interp.report.sections import Section
 from interp.report.style import Palette, colour, faded, palette
 
 _CARD = Markup('<pre style="border-color: {}; background: {}"><b>{}</b>{}</pre>')

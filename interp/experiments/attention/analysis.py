@@ -54,37 +54,37 @@ def label_tokens(
 
 
 def by_group(
-    found: Attention, tokens: pd.DataFrame, kinds: Sequence[str], layers: list[int]
+    attention: Attention, tokens: pd.DataFrame, kinds: Sequence[str], layers: list[int]
 ) -> pd.DataFrame:
     """Attention to each `group`: each kind of example, the sinks and the query itself."""
     groups = [*kinds, SINK]
     members = tokens["group"].to_numpy()[:, None] == np.array(groups)
-    mass = found.context @ members
-    sizes = np.tile(members.sum(axis=0), (len(found.kinds), 1))
+    mass = attention.context @ members
+    sizes = np.tile(members.sum(axis=0), (len(attention.kinds), 1))
 
     groups.append(QUERY)
-    mass = np.concatenate([mass, found.query[..., None]], axis=-1)
-    sizes = np.column_stack([sizes, found.query_tokens])
-    if found.learned_sink is not None:
+    mass = np.concatenate([mass, attention.query[..., None]], axis=-1)
+    sizes = np.column_stack([sizes, attention.query_tokens])
+    if attention.learned_sink is not None:
         groups.append(LEARNED_SINK)
-        mass = np.concatenate([mass, found.learned_sink[..., None]], axis=-1)
+        mass = np.concatenate([mass, attention.learned_sink[..., None]], axis=-1)
         sizes = np.column_stack([sizes, np.zeros(len(sizes))])
-    return _measures(found, layers, {"group": groups}, mass, sizes)
+    return _measures(attention, layers, {"group": groups}, mass, sizes)
 
 
 def by_part(
-    found: Attention, tokens: pd.DataFrame, cells: Sequence[tuple[str, str]], layers: list[int]
+    attention: Attention, tokens: pd.DataFrame, cells: Sequence[tuple[str, str]], layers: list[int]
 ) -> pd.DataFrame:
     """Attention to each (`group`, `part`) of the examples in `cells`, without the sinks."""
     members = np.column_stack(
         [(tokens["group"] == kind) & (tokens["part"] == part) for kind, part in cells]
     )
     labels = {"group": [kind for kind, _ in cells], "part": [part for _, part in cells]}
-    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0))
+    return _measures(attention, layers, labels, attention.context @ members, members.sum(axis=0))
 
 
 def by_example(
-    found: Attention, tokens: pd.DataFrame, episode: Episode, layers: list[int]
+    attention: Attention, tokens: pd.DataFrame, episode: Episode, layers: list[int]
 ) -> pd.DataFrame:
     """Attention to each `example`, without the sinks, beside its `group` and its `distance`.
 
@@ -99,7 +99,7 @@ def by_example(
         "distance": [len(examples) - example for example in examples],
         "group": list(kind_of.values()),
     }
-    return _measures(found, layers, labels, found.context @ members, members.sum(axis=0))
+    return _measures(attention, layers, labels, attention.context @ members, members.sum(axis=0))
 
 
 def own_kind_preference(groups: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, QUERY, SINK
 from interp.experiments.attention import figures, verdicts
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 MEASURES = {

@@ -9,7 +9,7 @@ from interp.experiments.compare.figures import MOST_PANELS, overlay
 from interp.report import style
 from interp.report.comparison import Additions
 from interp.report.curves import COUNT_TITLES, DEPTH, Measure
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 

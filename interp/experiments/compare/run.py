@@ -11,7 +11,7 @@ import pandas as pd
 from interp import registry
 from interp.errors import InterpError
 from interp.experiments.compare.differences import cautions, differences
-from interp.experiments.compare.labels import labels
+from interp.experiments.compare.run_names import labels
 from interp.experiments.compare.settings import CompareSettings
 from interp.outcome import Outcome, deliver
 from interp.report.comparison import Warn, labelled

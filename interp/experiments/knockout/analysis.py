@@ -7,7 +7,6 @@ from scipy import stats
 from interp.experiments.knockout.stages import Fixed
 from interp.stats import over_contexts, with_accuracy, with_difference
 
-BASELINE = Fixed.BASELINE.value
 _CONDITION = ["stage", "condition", "layer", "head"]
 _CHANGES = ["accuracy_change", "logp_change"]
 

@@ -7,7 +7,7 @@ import pandas as pd
 from interp.experiments.knockout.effects import effects_of
 from interp.experiments.knockout.figures import effects_table
 from interp.report.comparison import Additions, Comparison, NamedTables, Warn, labelled
-from interp.report.parts import Section
+from interp.report.sections import Section
 from interp.runs.data import RunData
 
 

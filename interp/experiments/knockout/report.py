@@ -14,8 +14,8 @@ from interp.experiments.knockout.effects import (
 from interp.experiments.knockout.stages import Fixed, Stage
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
-from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 _MOST_OUTPUTS = 15

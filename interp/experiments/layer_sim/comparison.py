@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from interp.experiments.layer_sim.alignment import alignments
 from interp.report import style
 from interp.report.comparison import Additions, Comparison, NamedTables, Warn
-from interp.report.parts import Section
+from interp.report.sections import Section
 from interp.runs.data import RunData
 
 _MOST_PAIRS = 6

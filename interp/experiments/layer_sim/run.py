@@ -20,6 +20,7 @@ from interp.experiments.layer_sim.analysis import (
     length_contrasts,
     similarity,
 )
+from interp.experiments.layer_sim.cosines import Cosine
 from interp.experiments.layer_sim.settings import LayerSimSettings
 from interp.experiments.setup import Setup
 from interp.outcome import Outcome
@@ -96,10 +97,10 @@ def _means(cosines: Similarity, setup: Setup, context: int) -> Iterator[pd.DataF
     kinds, lengths = setup.episodes[context].kinds, setup.runner.tokens[context].query_lengths
     # Pairs are named in the first context's order, whatever order the others have.
     order = list(dict.fromkeys(setup.episodes[0].kinds))
-    for measure, matrices in (("raw", cosines.raw), ("centred", cosines.centred)):
+    for measure, matrices in ((Cosine.RAW, cosines.raw), (Cosine.CENTRED, cosines.centred)):
         by_length = length_contrasts(matrices, kinds, lengths, order) if setup.own_prompts else {}
         for name, (within, between) in contrasts(matrices, kinds, order).items():
-            labels = {"context_id": context, "kinds": name, "measure": measure}
+            labels = {"context_id": context, "kinds": name, "measure": measure.value}
             table = pd.DataFrame(labels | {"layer": setup.layers})
             table = table.assign(within=within, between=between, gap=within - between)
             if by_length:

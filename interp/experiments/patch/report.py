@@ -9,8 +9,8 @@ from interp.experiments.patch.changes import Change
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.panels import head_maps, panels, place
-from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 MEASURES = {

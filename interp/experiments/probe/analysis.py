@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 import probes
 from interp.dataset.episode import Episode
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.experiments.probe.labels import Question
+from interp.experiments.probe.curve_names import Question
 from interp.model.text.tokens import Tokens
 from probes.metrics import balanced_accuracy
 

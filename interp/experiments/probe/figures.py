@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.experiments.probe.labels import Design, Features, Question
+from interp.experiments.probe.curve_names import Design, Features, Question
 from interp.experiments.probe.verdicts import ONE_SKILL, constant, curve, passes
 from interp.report import style
 from interp.runs.data import RunData

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from interp.experiments.probe import figures
-from interp.experiments.probe.labels import Design, Features, Question
+from interp.experiments.probe.curve_names import Design, Features, Question
 from interp.experiments.probe.verdicts import (
     ALPHA,
     ONE_SKILL,
@@ -18,8 +18,8 @@ from interp.experiments.probe.verdicts import (
 )
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
-from interp.report.parts import Report, Section
 from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 MEASURES = {

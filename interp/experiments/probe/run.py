@@ -14,6 +14,7 @@ from interp.dataset.sampling.pools import FOLDS
 from interp.errors import InterpError
 from interp.experiments.probe import analysis as probing
 from interp.experiments.probe.analysis import Samples
+from interp.experiments.probe.curve_names import Design, Features, Question
 from interp.experiments.probe.designs import Designs, probe_designs
 from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.setup import Setup
@@ -111,32 +112,34 @@ class _Probing:
         target, site = self.settings.target, self.settings.site
         main = self.main[site]
         questions: list[str] = [target]
-        if self.design == "matched":
-            questions += ["skill1", "skill2", "xor"]
+        if self.design == Design.MATCHED:
+            questions += [Question.SKILL1, Question.SKILL2, Question.XOR]
         fits = {}
         for question in progress(questions, label=f"Probes, {self.design}", unit="probe"):
             fits[question] = self._evaluate(main, question)
-            yield self._rows(question, "model", probing.scores(fits[question]))
-        if self.design == "matched":
-            both = probing.both_skills(main, fits["skill1"], fits["skill2"], self.settings.seed)
-            yield self._rows("and", "model", both)
+            yield self._rows(question, Features.MODEL, probing.scores(fits[question]))
+        if self.design == Design.MATCHED:
+            both = probing.both_skills(
+                main, fits[Question.SKILL1], fits[Question.SKILL2], self.settings.seed
+            )
+            yield self._rows(Question.AND, Features.MODEL, both)
 
         yield from self._text_baselines()
         if random is not None:
             noise = self._capture("main", [site], random)[site]
             for question in questions:
-                if question in (target, "xor"):
+                if question in (target, Question.XOR):
                     scores = probing.scores(self._evaluate(noise, question))
-                    yield self._rows(question, "random weights", scores)
+                    yield self._rows(question, Features.RANDOM_WEIGHTS, scores)
         if "transfer" in self.numbers:
             other = self._capture("transfer", [site])[site]
             scores = probing.scores(self._evaluate(main, target, other))
-            yield self._rows(target, "transfer", scores)
+            yield self._rows(target, Features.TRANSFER, scores)
 
     def weights(self) -> Float[np.ndarray, "layer row feature"]:
         """Each layer's probe, fitted on all folds, as it applies to raw activations."""
         settings = self.settings
-        asked = self.main[settings.site].asked(settings.target, self.design == "matched")
+        asked = self.main[settings.site].asked(settings.target, self.design == Design.MATCHED)
         fit = partial(probes.fit, labels=asked["labels"], groups=asked["folds"])
         by_layer = [fit(x, method=settings.method) for x in asked["x"].swapaxes(0, 1)]
         return np.stack([probe.weights / probe.scale for probe in by_layer]).astype("float32")
@@ -157,9 +160,11 @@ class _Probing:
         setup, target = self.setup, self.settings.target
         runner = setup.runner.select(self.numbers["main"])
         episodes, tokens = runner.episodes, runner.tokens
-        baselines = {"token counts": probing.token_counts(episodes, tokens, setup.own_prompts)}
+        baselines = {
+            Features.TOKEN_COUNTS: probing.token_counts(episodes, tokens, setup.own_prompts)
+        }
         if setup.own_prompts:
-            baselines["length"] = probing.lengths(episodes, tokens)
+            baselines[Features.LENGTH] = probing.lengths(episodes, tokens)
         for name, features in baselines.items():
             once = probing.scores(self._evaluate(features, target))
             yield self._rows(target, name, once.iloc[[0] * len(setup.layers)])
@@ -189,7 +194,7 @@ class _Probing:
     def _evaluate(
         self, samples: Samples, question: str, other: Samples | None = None
     ) -> probes.Evaluation:
-        matched = self.design == "matched"
+        matched = self.design == Design.MATCHED
         arguments: dict[str, Any] = samples.asked(question, matched)
         if other is not None:
             for name, value in other.asked(question, matched).items():
@@ -207,6 +212,6 @@ class _Probing:
             raise InterpError(f"Cannot fit probes to so few queries. {error}") from error
 
     def _rows(self, question: str, features: str, scores: pd.DataFrame) -> pd.DataFrame:
-        names = {"design": self.design, "probe": question, "features": features}
+        names = {"design": self.design, "probe": str(question), "features": str(features)}
         labels = pd.DataFrame({**names, "layer": self.setup.layers})
         return labels.join(scores.reset_index(drop=True))

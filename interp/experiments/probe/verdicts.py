@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp.experiments.probe.labels import Design, Features, Question
+from interp.experiments.probe.curve_names import Design, Features, Question
 
 ALPHA = 0.05
 ONE_SKILL = 0.75

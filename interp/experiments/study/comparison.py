@@ -8,7 +8,7 @@ from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
 from interp.experiments.study.questions import joined_answers
 from interp.report.comparison import Additions, Comparison, NamedTables, Warn, labelled
-from interp.report.parts import Section
+from interp.report.sections import Section
 from interp.runs.data import RunData
 
 

@@ -11,7 +11,7 @@ from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
 from interp.experiments.study.questions import joined_answers
 from interp.report import style
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 _ANSWER = Markup('<p class="finding">{}</p>')

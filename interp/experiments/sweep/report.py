@@ -9,7 +9,7 @@ from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.settings import COUNT_AXES, TREATMENT_AXES
 from interp.report import style
 from interp.report.curves import COLUMNS, COUNT_TITLES, Curves, Measure, curve_rows
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 MEASURES = {

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from interp.report import style
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 _BARS = {

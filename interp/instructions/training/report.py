@@ -8,7 +8,7 @@ from plotly.subplots import make_subplots
 
 from interp.instructions.settings import UNTUNED
 from interp.report import style
-from interp.report.parts import Report, Section
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
 _NAMES = {"exact_match": "Exact match", "rouge_l": "ROUGE-L", "bleu": "BLEU"}

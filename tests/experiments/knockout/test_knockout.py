@@ -11,7 +11,8 @@ import interp
 from interp import Block
 from interp.cli.main import main
 from interp.dataset.catalogue import sample_episodes
-from interp.experiments.knockout.analysis import BASELINE, knockout_effects, strongest
+from interp.experiments.knockout.analysis import knockout_effects, strongest
+from interp.experiments.knockout.stages import Fixed
 from interp.model import contexts
 from interp.registry import draw
 from interp.report.page import render_page
@@ -30,7 +31,7 @@ def result(model, terse):
 
 
 def first_row(result, stage, condition=None):
-    rows = result.tables["results"].query("stage == @stage and condition != @BASELINE")
+    rows = result.tables["results"].query("stage == @stage and condition != 'nothing blocked'")
     row = rows[rows["condition"] == (condition or rows["condition"].iloc[0])].iloc[-1]
     return row, result.episodes[row["context_id"]]
 
@@ -73,7 +74,7 @@ def test_changes_are_paired_over_contexts_that_the_scan_never_saw(result):
     texts = [{result.episodes[n].context for n in each["context_id"]} for each in (seen, fresh)]
     assert len(texts[0] | texts[1]) == 4
     means = fresh.groupby(["condition", "context_id"])["logp_answer"].mean()
-    wanted = stats.ttest_rel(means["all layers"], means[BASELINE]).confidence_interval()
+    wanted = stats.ttest_rel(means["all layers"], means[Fixed.BASELINE]).confidence_interval()
     row = result.tables["summary"].query("condition == 'all layers'").iloc[0]
     assert [row["logp_change_low"], row["logp_change_high"]] == pytest.approx(list(wanted))
     shares = result.tables["classes"].groupby("condition")[["share", "change"]].sum()
@@ -95,7 +96,7 @@ def test_a_planted_head_is_found_and_nothing_else_moves():
 
 def test_an_effect_is_clear_only_after_correction():
     def effects(idle):
-        changes = {BASELINE: [0] * 4, "real": [1, 1.5, 2, 2.5]}
+        changes = {Fixed.BASELINE: [0] * 4, "real": [1, 1.5, 2, 2.5]}
         changes |= {f"idle {n}": [1, -1, 1, -1] for n in range(idle)}
         rows = [
             {"condition": name, "context_id": n, "logp_answer": value, "correct": False}
@@ -153,7 +154,7 @@ def test_a_block_of_no_token_and_contexts_of_unknown_history_are_warned_of(model
 
 def test_a_scan_of_some_heads_names_them(model):
     found = interp.knockout(model, **SMALL, heads=1, layers=2, controls=False)
-    assert set(found.tables["summary"]["condition"]) == {BASELINE, "layer 2, heads 1"}
+    assert set(found.tables["summary"]["condition"]) == {Fixed.BASELINE, "layer 2, heads 1"}
 
 
 def test_without_a_scan_the_fresh_contexts_are_the_same(model, result):
