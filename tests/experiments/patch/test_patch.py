@@ -198,7 +198,7 @@ def test_the_random_direction_has_the_same_norm():
     steering = Steering(PatchSettings.of(strength=3), [4], None)
     for context in range(2):
         steering.add(context, ["a", "b"], torch.randn(2, 1, 500) * torch.tensor([[[1]], [[9]]]))
-    real, random = (write.values for _, write in steering.writes(0, ["a", "b"]))
+    real, random = (write.values for _, write in steering.edits(0, ["a", "b"]))
     torch.testing.assert_close(real.norm(dim=1), random.norm(dim=1))
     assert torch.cosine_similarity(real, random).abs().max() < 0.3
 
