@@ -7,21 +7,19 @@ python benchmarks/capture.py --device cuda --model random-mistral-7b
 import copy
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import click
-import nnsight
 import torch
 from jaxtyping import Float
-from timing import Route, race
-from tokenizers import Tokenizer, models, pre_tokenizers
+from random_model import RANDOM_MISTRAL, random_mistral
+from timing import Route, print_table, race
 from torch import Tensor
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
     DynamicCache,
-    MistralConfig,
-    PreTrainedTokenizerFast,
 )
 
 import interp
@@ -31,25 +29,6 @@ from interp.model.text.tokens import Tokens, tokenise
 from interp.settings.model import DEFAULT_MODEL
 
 Vectors = Float[Tensor, "_query _layer _d_model"]
-
-RANDOM_MISTRAL = "random-mistral-7b"
-
-
-def random_mistral(
-    episode: interp.Episode, device: str, dtype: str, layers: int
-) -> tuple[Any, Any]:
-    """Mistral-7B's shape with random weights, and one token per word. Nothing is downloaded."""
-    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    words = {word for text in episode.prompts for word, _ in splitter.pre_tokenize_str(text)}
-    core = Tokenizer(models.WordLevel({word: i for i, word in enumerate(sorted(words))}))
-    core.pre_tokenizer = splitter
-    with pick_device(device) as place:
-        default = "float32" if place.type == "cpu" else "bfloat16"
-        model = AutoModelForCausalLM.from_config(
-            MistralConfig(num_hidden_layers=layers),  # Its defaults are Mistral-7B's.
-            dtype=getattr(torch, default if dtype == "auto" else dtype),
-        )
-    return model, PreTrainedTokenizerFast(tokenizer_object=core, eos_token=min(words))
 
 
 def _names(model: interp.HookedModel) -> list[str]:
@@ -90,7 +69,10 @@ def copied_cache(model: interp.HookedModel, episode: interp.Episode, batch: int)
 
 def traceable(model: Any, tokenizer: Any) -> Any:
     """nnsight's wrapper, on a copy that shares the weights and keeps its fused attention."""
+    import nnsight  # Here, so that the other routes run where it is not installed.
+
     twin = copy.deepcopy(model, {id(each): each for each in model.parameters()})
+
     return nnsight.TransformersModel(
         twin, tokenizer=copy.deepcopy(tokenizer), task="text-generation"
     )
@@ -98,6 +80,8 @@ def traceable(model: Any, tokenizer: Any) -> Any:
 
 def traced(model: Any, prompts: list[str], batch: int) -> Vectors:
     """As nnsight's docs advise: batches, one saved list of slices, and an early stop."""
+    import nnsight
+
     rows = []
     for start in range(0, len(prompts), batch):
         with model.trace(prompts[start : start + batch]) as tracer:
@@ -127,6 +111,42 @@ def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
     return multiply
 
 
+@torch.no_grad()
+def measure(
+    model: interp.HookedModel, plain: Any, queries: int, sample: int, batch: int, repeats: int
+) -> None:
+    """Print the table. `plain` is the transformers model that `model` was loaded from."""
+    episode = interp.task("opposition+swap").episode(queries=queries)
+    tokens = tokenise(model.tokenizer, episode)
+    total = len(episode.queries)
+    picked = list(range(0, total, max(1, total // sample)))
+    prompts = [episode.prompts[index] for index in picked]
+    routes: dict[str, Route] = {
+        "capture": (lambda: model.capture(episode)["attn_out"], 1),
+        "(a) run_with_cache per prompt": (lambda: per_prompt(model, prompts), total / len(picked)),
+        "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
+        "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
+    }
+    if plain.config.model_type in ("llama", "mistral") and find_spec("nnsight"):
+        wrapped = traceable(plain, model.tokenizer)
+        for size in (1, 5):
+            route = partial(traced, wrapped, prompts, size)
+            routes[f"(d) nnsight in batches of {size}"] = route, total / len(picked)
+        traced(wrapped, prompts[:1], 1)
+    per_prompt(model, prompts[:1])  # Warms up the kernels.
+    seconds, results = race(routes, model, repeats)
+    print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")
+    ours, rows = results["capture"].float(), []
+    for label, theirs in results.items():
+        error = ""
+        if theirs is not None and label != "capture":
+            same = ours if len(theirs) == total else ours[picked]
+            error = f"{((same - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max():.1e}"
+        ratio = seconds[label] / seconds["capture"]
+        rows.append([label, f"{seconds[label]:.2f}", f"{ratio:.2f}", error])
+    print_table(["Route", "Seconds", "Over capture", "Differs by"], rows)
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", "name", default=DEFAULT_MODEL, help=f"Or {RANDOM_MISTRAL}.")
 @click.option("--device", default="auto")
@@ -138,7 +158,6 @@ def matrix_products(model: interp.HookedModel, rows: int) -> Callable[[], None]:
 @click.option("--batch", default=50, help="Queries per batch in route (b).")
 @click.option("--repeats", default=3)
 @click.option("--random-layers", default=32, help=f"Fewer make {RANDOM_MISTRAL} fit a laptop.")
-@torch.no_grad()
 def main(
     name: str,
     device: str,
@@ -149,43 +168,14 @@ def main(
     repeats: int,
     random_layers: int,
 ) -> None:
-    episode = interp.task("opposition+swap").episode(queries=queries)
     if name == RANDOM_MISTRAL:
-        plain, tokenizer = random_mistral(episode, device, dtype, random_layers)
+        plain, tokenizer = random_mistral(device, dtype, num_hidden_layers=random_layers)
     else:
         place, tokenizer = pick_device(device), AutoTokenizer.from_pretrained(name)
         plain = AutoModelForCausalLM.from_pretrained(
             name, dtype=pick_dtype(dtype, place), device_map=place
         )
-    model = interp.load(plain, tokenizer=tokenizer)
-    tokens = tokenise(model.tokenizer, episode)
-    total = len(episode.queries)
-    picked = list(range(0, total, max(1, total // sample)))
-    prompts = [episode.prompts[index] for index in picked]
-    routes: dict[str, Route] = {
-        "capture": (lambda: model.capture(episode)["attn_out"], 1),
-        "(a) run_with_cache per prompt": (lambda: per_prompt(model, prompts), total / len(picked)),
-        "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
-        "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
-    }
-    if plain.config.model_type in ("llama", "mistral"):
-        wrapped = traceable(plain, tokenizer)
-        for size in (1, 5):
-            route = partial(traced, wrapped, prompts, size)
-            routes[f"(d) nnsight in batches of {size}"] = route, total / len(picked)
-        traced(wrapped, prompts[:1], 1)
-    per_prompt(model, prompts[:1])  # Warms up the kernels.
-    seconds, results = race(routes, model, repeats)
-    print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")
-    print(f"{'route':32}{'seconds':>9}{'/ capture':>11}{'differs by':>12}")
-    ours, base = results["capture"].float(), seconds["capture"]
-    for label, theirs in results.items():
-        error = ""
-        if theirs is not None and label != "capture":
-            same = ours if len(theirs) == total else ours[picked]
-            error = f"{((same - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max():.1e}"
-        median = seconds[label]
-        print(f"{label:32}{median:9.2f}{median / base:11.2f}{error:>12}")
+    measure(interp.load(plain, tokenizer=tokenizer), plain, queries, sample, batch, repeats)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import click
 import numpy as np
 import torch
 from jaxtyping import Float
-from timing import Route, race
+from timing import Route, print_table, race
 from torch import Tensor
 
 import interp
@@ -57,14 +57,10 @@ class Loop:
         return scores
 
 
-@click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--model", "name", default=DEFAULT_MODEL)
-@click.option("--device", default="auto")
-@click.option("--sample", default=10, help="Runs that the loop is timed on, then scaled from.")
-@click.option("--repeats", default=3)
 @torch.no_grad()
-def main(name: str, device: str, sample: int, repeats: int) -> None:
-    model, settings = interp.load(name, device=device), KnockoutSettings.of()
+def measure(model: interp.HookedModel, sample: int, repeats: int) -> None:
+    """Print the table."""
+    settings = KnockoutSettings.of()
     (episode,) = asking(settings, "composite", range(1))
     layers = np.linspace(0, model.n_layers - 1, sample).round().astype(int).tolist()
     picked = [(layer, n % settings.queries) for n, layer in enumerate(layers)]
@@ -78,11 +74,21 @@ def main(name: str, device: str, sample: int, repeats: int) -> None:
     ours, theirs = results.values()
     shared = len(model.info.tokenise(episode).prefix)
     print(f"{shared} shared tokens, {settings.queries} queries, median of {repeats}")
-    print(f"{'route':32}{'seconds':>9}{'/ scan':>9}")
-    for label, elapsed in seconds.items():
-        print(f"{label:32}{elapsed:9.2f}{elapsed / seconds['scan']:9.2f}")
+    rows = [
+        [label, f"{time:.2f}", f"{time / seconds['scan']:.2f}"] for label, time in seconds.items()
+    ]
+    print_table(["Route", "Seconds", "Over scan"], rows)
     error = max(abs(ours[place] - each) for place, each in zip(picked, theirs, strict=True))
     print(f"The log-probabilities differ by at most {error:.1e}.")
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--model", "name", default=DEFAULT_MODEL)
+@click.option("--device", default="auto")
+@click.option("--sample", default=10, help="Runs that the loop is timed on, then scaled from.")
+@click.option("--repeats", default=3)
+def main(name: str, device: str, sample: int, repeats: int) -> None:
+    measure(interp.load(name, device=device), sample, repeats)
 
 
 if __name__ == "__main__":

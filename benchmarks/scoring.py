@@ -4,11 +4,12 @@ Scoring also computes every candidate's log-probability, which `generate` is not
 """
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import click
-from timing import Route, race
+from timing import Route, print_table, race
 from transformers import AutoModelForCausalLM
 
 import interp
@@ -47,9 +48,38 @@ class Generator:
 
 def score(model: interp.HookedModel, episodes: list[interp.Episode]) -> list[dict[str, Any]]:
     """As a sweep scores one cell."""
-    layout, _ = model.backend.choose_layout("auto")
-    completions = model.runner(episodes, layout).decode(every_candidate=True)
+    completions = model.runner(episodes).decode(every_candidate=True)
     return [completion.row() for completion in completions]
+
+
+def measure(
+    model: interp.HookedModel,
+    plain: Any,
+    task: str,
+    queries: int,
+    per_context: int,
+    batches: Sequence[int],
+    sample: int,
+    repeats: int,
+) -> None:
+    """Print one table. `generate` is timed on the first `sample` prompts, and scaled from those."""
+    generator = Generator(plain, model.tokenizer, limit=12)
+    settings = EpisodeSettings.of(queries=queries)
+    episodes = list(spread_queries(definition(task), settings, "composite", per_context))
+    prompts = [prompt for episode in episodes for prompt in episode.prompts][:sample]
+    routes: dict[str, Route] = {"score": (partial(score, model, episodes), 1)}
+    for batch in batches:
+        label = "generate per prompt" if batch == 1 else f"generate in batches of {batch}"
+        routes[label] = partial(generator.outputs, prompts, batch), queries / len(prompts)
+    generator.outputs(prompts[:1], 1)  # Warms up the kernels.
+    seconds, results = race(routes, model, repeats)
+    print(f"{queries} queries on {len(episodes)} contexts, median of {repeats}")
+    ours, rows = [row["output"] for row in results.pop("score")], []
+    for label, elapsed in seconds.items():
+        same = [a == b for a, b in zip(ours, results.get(label, []), strict=False)]
+        agreed = f"{sum(same)} of {len(same)}" if same else ""
+        rows.append([label, f"{elapsed:.2f}", f"{elapsed / seconds['score']:.2f}", agreed])
+    print_table(["Route", "Seconds", "Over score", "Same outputs"], rows)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -65,28 +95,17 @@ def main(
 ) -> None:
     model = interp.load(name, device=device)
     plain = AutoModelForCausalLM.from_pretrained(name, dtype=model.dtype).to(model.device)
-    generator = Generator(plain, model.tokenizer, limit=12)
-    for queries, per_context in ((100, 100), (contexts, 1)):
-        settings = EpisodeSettings.of(queries=queries)
-        episodes = list(spread_queries(definition(task), settings, "composite", per_context))
-        prompts = [prompt for episode in episodes for prompt in episode.prompts]
-        routes: dict[str, Route] = {"score": (partial(score, model, episodes), 1)}
-        if per_context > 1:
-            each = partial(generator.outputs, prompts[:sample], 1)
-            routes["generate per prompt"] = each, queries / min(sample, queries)
-        else:
-            for batch in batches:
-                batched = partial(generator.outputs, prompts, batch)
-                routes[f"generate in batches of {batch}"] = batched, 1
-        generator.outputs(prompts[:1], 1)  # Warms up the kernels.
-        seconds, results = race(routes, model, repeats)
-        print(f"{queries} queries on {len(episodes)} contexts, median of {repeats}")
-        print(f"{'route':32}{'seconds':>9}{'/ score':>9}{'same outputs':>14}")
-        ours = [row["output"] for row in results.pop("score")]
-        for label, elapsed in seconds.items():
-            same = [a == b for a, b in zip(ours, results.get(label, []), strict=False)]
-            agreed = f"{sum(same)} of {len(same)}" if same else ""
-            print(f"{label:32}{elapsed:9.2f}{elapsed / seconds['score']:9.2f}{agreed:>14}")
+    measure(model, plain, task, 100, per_context=100, batches=[1], sample=sample, repeats=repeats)
+    measure(
+        model,
+        plain,
+        task,
+        contexts,
+        per_context=1,
+        batches=batches,
+        sample=contexts,
+        repeats=repeats,
+    )
 
 
 if __name__ == "__main__":

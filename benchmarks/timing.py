@@ -3,7 +3,7 @@
 import platform
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -33,3 +33,10 @@ def race(
                 torch.accelerator.synchronize()
             seconds[label].append((time.perf_counter() - start) * scale)
     return {label: statistics.median(each) for label, each in seconds.items()}, results
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """In Markdown, as the docs hold it."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|")
+    print(flush=True)

@@ -14,3 +14,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InterpError:
     near = difflib.get_close_matches(name.lower(), choices, n=3)
     hint = f"Did you mean {' or '.join(near)}?" if near else f"Choose from {', '.join(choices)}."
     return InterpError(f"Unknown {what} {name!r}. {hint}")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    message = str(error).strip().partition("\n")[0]
+    return message if isinstance(error, InterpError) else f"{type(error).__name__}: {message}"

@@ -1,7 +1,9 @@
 """Interventions as a researcher would write them: PyTorch hooks on plain transformers."""
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
+import pytest
 import tiny
 import torch
 
@@ -43,7 +45,7 @@ def rewritten(model, site, layer, position, change):
     """A handle. `change` takes the site's vector at `position` and gives the new one."""
     block = blocks_of(model)[layer]
     endings = {"mlp_out": tiny.MLP_OUTPUTS, "resid_post": ""}.get(site, tiny.ATTENTION_OUTPUTS)
-    module = next((m for name, m in block.named_modules() if name.endswith(endings)), None)
+    module = tiny.find(block, endings)
 
     def edit(value):
         if isinstance(value, tuple):
@@ -74,3 +76,11 @@ def greedy(model, prompt, steps):
         ids.append(int(next_log_probs(model, ids)[-1].argmax()))
     text = tiny.tokenizer().decode(ids[-steps:])
     return text.partition("\n")[0].partition("</s>")[0].strip()
+
+
+def assert_scores_as(hooked, model, episode):
+    """The first queries' `logp_answer` equals that by the model's own forward pass."""
+    queries = episode.queries[:2]
+    wanted = [answer_log_prob(model, episode.context + q.text, q.answer) for q in queries]
+    got = hooked.score(replace(episode, queries=queries))["logp_answer"].tolist()
+    assert got == pytest.approx(wanted, abs=1e-3)

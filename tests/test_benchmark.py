@@ -1,6 +1,9 @@
 """The benchmark's routes must compute the same thing. Their speed is not tested."""
 
+import re
+
 import capture
+import gpu
 import knockout
 import pytest
 import scoring
@@ -32,3 +35,12 @@ def test_the_hook_loop_blocks_what_the_scan_does(model, episode):
     ours, sample = knockout.scan(model, episode), [(0, 0), (1, 3), (2, 5)]
     theirs = knockout.Loop(model, episode).scores(sample)
     assert theirs == pytest.approx([ours[place] for place in sample], abs=1e-3)
+
+
+def test_the_gpu_script_runs_at_toy_size(capsys, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    gpu.main(["--toy"], standalone_mode=False)
+    printed = capsys.readouterr().out
+    assert printed.count("| Route | Seconds |") == 4
+    differences = re.findall(r"\| (\d\.\de[-+]\d+) \|", printed)
+    assert len(differences) == 4 and max(map(float, differences)) < 1e-4

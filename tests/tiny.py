@@ -4,7 +4,12 @@ from functools import cache
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 
 import interp
 from interp.dataset.episode import Query
@@ -31,6 +36,12 @@ _MIXED = {
     "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
 }
 _EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+_QWEN_EXPERTS = {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 16,
+    "use_sliding_window": True,
+}
 
 TREE = {
     "gpt2": ("gpt2", {}),
@@ -48,6 +59,19 @@ TREE = {
     "gemma2": ("gemma2", _MIXED),
     "gemma3": ("gemma3_text", _MIXED),
     "gpt-oss": ("gpt_oss", {**_MIXED, **_EXPERTS}),
+    "gptj": ("gptj", {"rotary_dim": 4}),
+    "granite": ("granite", {**_GQA, "attention_multiplier": 0.5, "residual_multiplier": 0.7}),
+    "ministral3": ("ministral3", {**_GQA, "sliding_window": WINDOW}),
+    "olmo": ("olmo", _GQA),
+    "olmo2": ("olmo2", _GQA),
+    "olmo3": ("olmo3", _MIXED),
+    "olmoe": ("olmoe", {**_GQA, "num_experts": 4, "num_experts_per_tok": 2}),
+    "phi": ("phi", _GQA),
+    "qwen2-moe": ("qwen2_moe", {**_MIXED, **_QWEN_EXPERTS, "shared_expert_intermediate_size": 16}),
+    "qwen3-moe": ("qwen3_moe", {**_GQA, **_QWEN_EXPERTS, "sliding_window": WINDOW}),
+    "smollm3": ("smollm3", {**_MIXED, "use_sliding_window": True, "no_rope_layers": [1, 0, 1]}),
+    "stablelm": ("stablelm", {**_GQA, "partial_rotary_factor": 0.5}),
+    "starcoder2": ("starcoder2", {**_GQA, "sliding_window": WINDOW}),
 }
 _LONG_ROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
 PLAIN = {
@@ -57,11 +81,22 @@ PLAIN = {
         "phi3",
         {**_GQA, "original_max_position_embeddings": 64, "rope_parameters": _LONG_ROPE},
     ),
-    "olmo": ("olmo", _GQA),
+    "cohere": ("cohere", _GQA),
+}
+HYBRID = {
+    "qwen3.5": (
+        "qwen3_5_text",
+        {
+            **_GQA,
+            "layer_types": ["linear_attention", "full_attention", "full_attention"],
+            **{f"linear_{part}_head_dim": 8 for part in ("key", "value")},
+            **{f"linear_num_{part}_heads": 2 for part in ("key", "value")},
+        },
+    ),
 }
 
-ATTENTION_OUTPUTS = ("o_proj", "out_proj", "attn.c_proj", "attention.dense")
-MLP_OUTPUTS = ("down_proj", "mlp.c_proj", "dense_4h_to_h", "fc2")
+ATTENTION_OUTPUTS = ("o_proj", "out_proj", "attn.c_proj", "attention.dense", "attn.dense")
+MLP_OUTPUTS = ("down_proj", "mlp.c_proj", "dense_4h_to_h", "fc2", "fc_out")
 
 
 @cache
@@ -84,7 +119,7 @@ def tokenizer(template="<s> $A"):
 
 
 def transformer(name, **changes):
-    kind, options = {**TREE, **PLAIN}[name]
+    kind, options = {**TREE, **PLAIN, **HYBRID}[name]
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, **{**_COMMON, **options, **changes})
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
@@ -94,6 +129,12 @@ def pair(name, **changes):
     """A transformers model, and the same weights behind the engine."""
     model = transformer(name, **changes)
     return model, interp.load(model, tokenizer=tokenizer())
+
+
+def find(block, endings):
+    """The block's first module with such a name. One expert is not the whole MLP."""
+    named = ((name, module) for name, module in block.named_modules() if "expert" not in name)
+    return next((module for name, module in named if name.endswith(endings)), None)
 
 
 def query_start(tokenizer, episode, prompt):
@@ -115,12 +156,10 @@ def reference(model, tokenizer, episode):
 
         handles.append(module.register_forward_hook(hook))
 
-    def find(block, endings):
-        return next((m for name, m in block.named_modules() if name.endswith(endings)), None)
-
     for block in blocks:
-        watch("attn_out", find(block, ATTENTION_OUTPUTS))
-        watch("z", find(block, ATTENTION_OUTPUTS), read_input=True)
+        if not hasattr(block, "linear_attn"):
+            watch("attn_out", find(block, ATTENTION_OUTPUTS))
+            watch("z", find(block, ATTENTION_OUTPUTS), read_input=True)
         watch("mlp_out", find(block, MLP_OUTPUTS) or block.mlp)
         watch("resid_post", block)
     rows = {"last": {}, "mean": {}}
@@ -154,3 +193,25 @@ def assert_matches(hooked, model, episode):
     )
     assert relative_error(got["resid_post"], wanted["last"]["resid_post"]) < 1e-4
     return got
+
+
+def with_vision(kind, text):
+    """A `kind` of model whose text model is the tiny one named `text`."""
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 2, "image_size": 28, "patch_size": 14}
+    text_config = transformer(text).config.to_dict()
+    config = AutoConfig.for_model(kind, text_config=text_config, vision_config=vision)
+    return AutoModelForImageTextToText.from_config(config, attn_implementation="eager").eval()
+
+
+def saved(model, folder):
+    model.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
+def in_half(model, dtype=torch.bfloat16):
+    """As a checkpoint loads in that type: RoPE's frequencies stay in float32."""
+    for weight in model.parameters():
+        weight.data = weight.data.to(dtype)
+    return model

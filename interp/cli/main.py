@@ -87,17 +87,16 @@ def compare(runs: tuple[Path, ...], **options: Any) -> None:
 
 @click.command(
     params=flags(CheckSettings),
-    epilog=f"The exit code is {INCOMPLETE} if commands would use tree, and it differs.",
+    epilog=f"The exit code is {INCOMPLETE} if the layout that commands would use differs.",
 )
 def check(**options: Any) -> int:
-    """Compare the fast tree layout with the plain one, on your model and device."""
+    """Compare each layout with plain transformers, on your model and device."""
     settings = CheckSettings.of(**given(options))
     from interp.experiments.check.run import check
 
     verdict = check(settings.model, settings)
-    if len(verdict.table):
-        rows = [[name, f"{value:.1e}"] for name, value in verdict.table.itertuples(index=False)]
-        terminal.table(["quantity", "largest relative difference"], rows)
+    rows = [[name, f"{value:.1e}"] for name, value in verdict.differences.items()]
+    terminal.table(["quantity", "largest relative difference"], rows)
     for note in verdict.notes:
         terminal.say(note)
     return 0 if verdict.safe else INCOMPLETE

@@ -18,6 +18,7 @@ from interp.experiments.accuracy import (
 )
 from interp.model.engine.decoding import Decoder
 from interp.model.loading import prepare
+from interp.model.sources.devices import MPS_WARNING
 from interp.model.text.tokens import token_spans
 from interp.outcome import Outcome, deliver
 from interp.runs.data import RunData, library_versions
@@ -42,17 +43,16 @@ class Setup:
         self.warnings: list[str] = []
         self._decoder: Decoder | None = None
 
+        if settings.needs_attention:
+            self._keep_to_attention_layers()
         if self.own_prompts:
             self._refuse_overlong_prompts()
-        layout, fallback = self.model.backend.choose_layout(settings.layout)
-        self.runner = self.model.runner(episodes, layout)
+        self.runner = self.model.runner(episodes, settings.layout, self.warn)
         self._queries = [query for episode in episodes for query in episode.queries]
         self._scores = settings.score and any(query.scorable for query in self._queries)
         if self._scores:
             self.runner.check_answers()
 
-        if fallback:
-            self.warn(fallback)
         if self.own_prompts:
             for doubt in doubts(episodes):
                 self.warn(doubt)
@@ -92,10 +92,12 @@ class Setup:
         model, settings = self.model, self.settings
         if self._decoder:
             tables = tables | self._accuracy(self._decoder, tables.get("designs"))
+        if model.device.type == "mps":
+            self.warnings.append(MPS_WARNING)
         run = RunData(
             command=command,
             settings=settings.recorded() | {"model": model.name} | model.info.frame.options,
-            model=model.info.record(model.bridge),
+            model=model.record(),
             skills=self.skills,
             layout=self.runner.layout,
             versions=library_versions(),
@@ -105,6 +107,16 @@ class Setup:
             arrays={"layers": np.array(self.layers), **arrays},
         )
         return deliver(run, settings)
+
+    def _keep_to_attention_layers(self) -> None:
+        architecture = self.model.info.architecture
+        self.layers = architecture.with_attention(self.layers, self.settings.layers)
+        others = architecture.n_layers - len(architecture.attention_layers)
+        if others:
+            self.warn(
+                f"{others} of the {architecture.n_layers} layers have no attention and are left "
+                "out. They still carry the context to the query, unseen and unblocked."
+            )
 
     def _refuse_overlong_prompts(self) -> None:
         """By each context's longest query, before thousands of prompts are tokenised."""

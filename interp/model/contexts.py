@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from interp.model.engine.backend import Backend
-from interp.model.engine.layouts import run_layout
+from interp.model.engine.layouts import Layout, run_layout
 from interp.model.readers.sinks import SinkFinder
 from interp.model.text.tokenised import TokenisedEpisode
 
@@ -16,7 +16,7 @@ _BUDGET = 2 << 30
 class Contexts:
     """The plain layout caches nothing, so there this holds only sinks."""
 
-    def __init__(self, backend: Backend, layout: str) -> None:
+    def __init__(self, backend: Backend, layout: Layout) -> None:
         self._backend, self._layout = backend, layout
         self._caches: dict[int, Any] = {}
         self._sinks: dict[int, list[int]] = {}
@@ -27,7 +27,7 @@ class Contexts:
 
     def hold(self, episode: TokenisedEpisode, find_sinks: bool) -> None:
         """Run the context unless it is held already. `find_sinks` does so in the same pass."""
-        if self.held(episode) is None and self._layout == "tree":
+        if self.held(episode) is None and self._layout.name == "tree":
             self._caches[episode.context_id] = self.run(episode, find_sinks)
 
     def release(self, episode: TokenisedEpisode, keep: bool) -> None:
@@ -53,7 +53,7 @@ class Contexts:
         """The positions of the context's sinks. Finding them costs a pass, once."""
         if episode.context_id not in self._sinks:
             finder = SinkFinder(self._backend.load(), len(episode.tokens.prefix))
-            run_layout(self._backend, self._layout, episode.tokens.select([0]), finder)
+            run_layout(self._backend, self._layout.name, episode.tokens.select([0]), finder)
             self._sinks[episode.context_id] = finder.sinks()
         return self._sinks[episode.context_id]
 

@@ -1,7 +1,7 @@
 """The model as users see it."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,7 +16,7 @@ from interp.model.readers.capture import Activations
 from interp.model.runner import Runner
 from interp.settings.layers import LayerChoice
 from interp.settings.model import CaptureSettings, EngineSettings
-from interp.settings.sites import site_layers
+from interp.settings.sites import in_attention, site_layers
 
 Interventions = Intervention | Iterable[Intervention]
 
@@ -24,7 +24,7 @@ Interventions = Intervention | Iterable[Intervention]
 class HookedModel:
     """A causal language model that runs episodes. Get one from `interp.load`.
 
-    `info`, `backend` and `runner` serve the package's experiments, and may change.
+    `info`, `backend`, `runner` and `record` serve the package's experiments, and may change.
     """
 
     def __init__(self, info: ModelInfo, backend: Backend) -> None:
@@ -69,6 +69,7 @@ class HookedModel:
             sites: Any of `attn_out`, `z`, `mlp_out`, `resid_post`, and TransformerLens's hooks
                 with one value per token, such as `mlp.hook_post` or `blocks.3.attn.hook_q`.
             layers: `"all"`, `"10-20"`, a number or a list. They come back in ascending order.
+                In a hybrid, `all` means the layers that have the sites.
             position: The `last` prompt token, or the `mean` over the query's tokens.
             layout: `tree` runs the context once, and `plain` runs each prompt in full. `auto` is
                 tree wherever that is exact, and warns otherwise.
@@ -81,6 +82,8 @@ class HookedModel:
         sites = [sites] if isinstance(sites, str) else list(sites)
         CaptureSettings.of(sites=sites, position=position)
         picked = site_layers(sites, layers, self.n_layers)
+        if any(map(in_attention, sites)):
+            picked = self.info.architecture.with_attention(picked, layers)
         runner, changes = self._prepare(episode, layout, interventions)
         (tensors,) = runner.capture(sites, picked, position, changes)
         return Activations(tensors, picked, runner.layout)
@@ -103,17 +106,23 @@ class HookedModel:
         completions = runner.decode(changes, every_candidate=True)
         return pd.DataFrame([completion.row() for completion in completions])
 
-    def runner(self, episodes: Sequence[Episode], layout: str) -> Runner:
-        """The episodes, ready to run in a layout from `backend.choose_layout`."""
-        return Runner(self.info, self.backend, episodes, layout)
+    def runner(
+        self,
+        episodes: Sequence[Episode],
+        layout: str = "auto",
+        warn: Callable[[str], None] = warnings.warn,
+    ) -> Runner:
+        """The episodes, ready to run. `warn` hears of a fall back to the plain layout."""
+        return Runner(self.info, self.backend, episodes, layout, warn)
+
+    def record(self) -> dict[str, Any]:
+        """What a run records of its model."""
+        return self.info.record(self.bridge) | self.backend.record()
 
     def _prepare(
         self, episode: Episode, choice: str, interventions: Interventions
     ) -> tuple[Runner, list[Any]]:
-        layout, fallback = self.backend.choose_layout(EngineSettings.of(layout=choice).layout)
-        runner = self.runner([episode], layout)
-        if fallback:
-            warnings.warn(fallback, stacklevel=3)
+        runner = self.runner([episode], EngineSettings.of(layout=choice).layout)
         changes = list(interventions) if isinstance(interventions, Iterable) else [interventions]
         if runner.count_idle([change for change in changes if isinstance(change, Block)]):
             warnings.warn(

@@ -12,6 +12,7 @@ from interp.model.sources.origins import Origin
 from interp.model.text.candidates import AnswerTokenizer
 from interp.model.text.framing import Frame
 from interp.model.text.tokens import Tokens, tokenise
+from interp.model.text.vocabulary import check_characters, check_vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class ModelInfo:
     config: Any
     tokenizer: Any
     frame: Frame
+    generation_config: Any = None
 
     @cached_property
     def architecture(self) -> Architecture:
@@ -27,15 +29,20 @@ class ModelInfo:
 
     @cached_property
     def answer_tokenizer(self) -> AnswerTokenizer:
-        configured = getattr(self.config.get_text_config(), "eos_token_id", None)
-        if not isinstance(configured, list):
-            configured = [configured]
-        end_ids = {self.tokenizer.eos_token_id, *configured} - {None}
-        return AnswerTokenizer(self.tokenizer, end_ids, self.frame)
+        end_ids = []
+        for source in (self.tokenizer, self.config.get_text_config(), self.generation_config):
+            ids = getattr(source, "eos_token_id", None)
+            if ids is not None:
+                end_ids += ids if isinstance(ids, list) else [ids]
+        return AnswerTokenizer(self.tokenizer, end_ids, self.frame, self.architecture.vocabulary)
 
     def tokenise(self, episode: Episode) -> Tokens:
         """The episode's tokens, if its prompts fit in the model."""
+        texts = [text for query in episode.queries for text in (query.text, *query.answers)]
+        check_characters(self.tokenizer, [episode.context, *texts])
         tokens = tokenise(self.tokenizer, episode, self.frame)
+        for ids in (tokens.prefix, *tokens.suffixes):
+            check_vocabulary(self.tokenizer, ids, self.architecture.vocabulary)
         limit = self.architecture.max_tokens
         if limit is not None and tokens.longest > limit:
             raise InterpError(
@@ -52,14 +59,11 @@ class ModelInfo:
         return facts
 
     def record(self, bridge: Bridge) -> dict[str, Any]:
-        """What a run records of its model."""
-        facts = {
+        """Which model this is, where it ran, and what it read besides the prompts."""
+        return {
             **self.origin.facts(),
             "dtype": str(bridge.cfg.dtype).removeprefix("torch."),
             "device": str(device_of(bridge)),
             "n_layers": self.architecture.n_layers,
             **self.framing(),
         }
-        if bridge.compatibility_mode:
-            facts["compatibility_mode"] = True
-        return facts

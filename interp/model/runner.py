@@ -15,7 +15,7 @@ from interp.model.engine.backend import Backend
 from interp.model.engine.decoding import Decoder, PlainDecoder, TreeDecoder
 from interp.model.engine.edits import Edit
 from interp.model.engine.forcing import ForcedAnswers
-from interp.model.engine.layouts import run_layout
+from interp.model.engine.layouts import Layout, run_layout
 from interp.model.engine.passes import Reader
 from interp.model.engine.replay import Continuation, Replay
 from interp.model.engine.resolving import Changes, resolve
@@ -38,17 +38,30 @@ class Runner:
     """
 
     def __init__(
-        self, info: ModelInfo, backend: Backend, episodes: Sequence[Episode], layout: str
+        self,
+        info: ModelInfo,
+        backend: Backend,
+        episodes: Sequence[Episode],
+        layout: str,
+        warn: Callable[[str], None],
     ) -> None:
-        self.layout = layout
-        self._info, self._backend = info, backend
+        """`layout` may be `auto`. If that falls back to plain, `warn` is told why."""
         answers, limit = info.answer_tokenizer, info.architecture.max_tokens
         self._episodes = [
             TokenisedEpisode(context_id, episode, info.tokenise(episode), answers, limit)
             for context_id, episode in enumerate(episodes)
         ]
-        self._contexts = Contexts(backend, layout)
+        length = 0
+        if info.architecture.rope_switch is not None:
+            length = max(tokenised.longest_with_output() for tokenised in self._episodes)
+        self._backend, self._layout = backend, Layout(backend, layout, length, warn)
+        self._contexts = Contexts(backend, self._layout)
         self._forced: dict[int, ForcedAnswers] = {}
+
+    @property
+    def layout(self) -> str:
+        """`tree` or `plain`. The guard has a say in it, so asking loads the weights."""
+        return self._layout.name
 
     @property
     def context_ids(self) -> list[int]:
@@ -85,7 +98,8 @@ class Runner:
     def on(self, backend: Backend) -> "Runner":
         """The same tokens on other weights of the same architecture."""
         view: Runner = self._view(self._episodes)
-        view._backend, view._contexts = backend, Contexts(backend, self.layout)
+        view._backend, view._layout = backend, self._layout.on(backend)
+        view._contexts = Contexts(backend, view._layout)
         return view
 
     def batches(
@@ -219,7 +233,7 @@ class Runner:
         if not interventions:
             return None
         sinks = partial(self._contexts.sinks, tokenised)
-        return resolve(interventions, self._backend.load(), tokenised, sinks)
+        return resolve(interventions, self._backend, tokenised, sinks)
 
     def _decoder(self, every_candidate: bool, edit: Edit | None, context: Any) -> Decoder:
         if self.layout == "plain":

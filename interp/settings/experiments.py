@@ -11,7 +11,7 @@ from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
 from interp.settings.output import OutputSettings
 from interp.settings.prompts import PromptSettings
-from interp.settings.sites import site_layers
+from interp.settings.sites import in_attention, site_layers
 
 
 class ReadSettings(Settings):
@@ -39,6 +39,11 @@ class InsideSettings(
         """The layers to read, in a model that has this many."""
         return site_layers([self.site], self.layers, n_layers)
 
+    @property
+    def needs_attention(self) -> bool:
+        """Whether it works only in the layers that have attention."""
+        return in_attention(self.site)
+
 
 class LayerSettings(Settings):
     layers: str = ReadSettings.like("layers", "all")
@@ -62,6 +67,11 @@ class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettin
     def pick(self, n_layers: int) -> list[int]:
         """The layers to intervene in, in a model that has this many."""
         return pick_layers(self.layers, n_layers)
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether it works only in the layers that have attention."""
+        return True
 
     def _refuse(self, names: Iterable[str], where: str) -> None:
         """Raise if any of these options was given, since `where` says that it has no effect."""

@@ -31,6 +31,13 @@ def outside_blocks(site: str) -> bool:
     return after_blocks(site) or bool(_BEFORE.match(site))
 
 
+def in_attention(site: str) -> bool:
+    """Whether only a layer with attention has this site."""
+    in_block = _IN_BLOCK.fullmatch(site)
+    name = in_block[2] if in_block else site
+    return name in ("attn_out", "z") or name.startswith(("attn.", "hook_attn"))
+
+
 def check_changeable(site: str) -> None:
     """Refuse a site at which an intervention would not do what it seems to."""
     if outside_blocks(site):

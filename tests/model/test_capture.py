@@ -149,10 +149,12 @@ def test_dropout_is_off_and_the_users_model_is_intact(episode, tmp_path):
 
 
 def test_nan_is_refused(episode):
-    model = tiny.transformer("llama-gqa")
+    model, hooked = tiny.pair("llama-gqa")
     model.model.layers[1].self_attn.o_proj.weight.data[0, 0] = float("nan")
     with pytest.raises(interp.InterpError, match="NaN or infinite attn_out in layer 1"):
-        interp.load(model, tokenizer=tiny.tokenizer()).capture(episode)
+        hooked.capture(episode)
+    with pytest.raises(interp.InterpError, match="NaN or infinite logits"):
+        interp.load(model, tokenizer=tiny.tokenizer())
 
 
 def test_a_prompt_that_is_too_long_is_refused_and_one_that_just_fits_runs(episode):
@@ -184,8 +186,10 @@ def test_empty_queries_are_refused(model, episode):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
-def test_on_a_gpu_tensors_stay_there_and_tree_agrees_with_plain(dtype, tolerance, episode):
-    hooked = interp.load("HuggingFaceTB/SmolLM2-135M", dtype=dtype)
+def test_on_a_gpu_tensors_stay_there_and_tree_agrees_with_plain(
+    dtype, tolerance, model_folder, episode
+):
+    hooked = interp.load(model_folder, dtype=dtype)
     tree = hooked.capture(episode, SITES, layout="tree")
     plain = hooked.capture(episode, SITES, layout="plain")
     for site in SITES:

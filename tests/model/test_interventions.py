@@ -61,7 +61,7 @@ def test_all_together_on_every_architecture(name, layout, short):
             by_hand.rewritten(model, "resid_post", 1, size - 1, lambda x: x + values[3, 0]),
         ):
             wanted.append(by_hand.answer_log_prob(model, short.prompts[n], query.answer))
-    runner = hooked.runner([short], hooked.backend.choose_layout(layout)[0])
+    runner = hooked.runner([short], layout)
     assert forced(runner, interventions) == pytest.approx(wanted, abs=2e-3)
     assert forced(runner, []) != pytest.approx(wanted, abs=0.05)
 
@@ -206,3 +206,12 @@ def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
 def test_bad_interventions(model, short, intervention, message):
     with pytest.raises(interp.InterpError, match=message):
         model.capture(short, interventions=intervention)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_list_of_tensors_with_gradients_is_one_vector_for_each_query(dtype, model, short):
+    vectors = [torch.full([32], float(n), dtype=dtype, requires_grad=True) for n in range(4)]
+    got = model.capture(
+        short, "resid_post", layers=0, interventions=Patch("resid_post", 0, vectors)
+    )
+    assert got["resid_post"][:, 0].tolist() == [[n] * 32 for n in range(4)]

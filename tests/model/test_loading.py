@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -68,3 +69,29 @@ def test_options_that_cannot_apply_are_refused(model, model_folder):
     ]:
         with pytest.raises(interp.InterpError, match=message):
             interp.load(given, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("llama-gqa", {"intermediate_size": 64}, r"is saved as \[32, 48\]"),
+        ("llama-gqa", {"num_hidden_layers": 2}, "no place for 9 of its weights"),
+        ("gpt2", {"n_layer": 1}, "too few layers"),
+        ("llama-gqa", {"num_hidden_layers": 4}, "would be random"),
+        ("llama-gqa", {"num_attention_heads": 5}, "Cannot load the model"),
+    ],
+)
+def test_a_config_that_does_not_fit_its_weights_is_refused(name, change, message, tmp_path):
+    path = tiny.saved(tiny.transformer(name), tmp_path) / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(interp.InterpError, match=message):
+        interp.load(tmp_path)
+
+
+def test_an_extra_head_in_a_checkpoint_is_no_obstacle(model, model_folder, episode, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    save_file(weights | {"v_head.weight": torch.ones(1, 32)}, folder / "model.safetensors")
+    assert torch.equal(
+        interp.load(folder).capture(episode)["attn_out"], model.capture(episode)["attn_out"]
+    )

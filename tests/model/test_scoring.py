@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import tiny
@@ -57,7 +58,7 @@ def test_several_contexts_equal_generate(name, monkeypatch):
     episodes = sample_episodes(
         PromptSettings.of(task="past-tense+swap", k=2, kc=1, queries=2, contexts=2)
     )
-    runner = hooked.runner(episodes, hooked.backend.choose_layout("auto")[0])
+    runner = hooked.runner(episodes)
     rows = rows_by_context(runner.decode(every_candidate=True))
     assert_scores(pd.DataFrame(rows), model, tiny.tokenizer(), episodes)
 
@@ -117,4 +118,6 @@ def test_nan_logits_are_refused(episode):
 def test_a_long_alternative_has_room(model, episode):
     long = "a far longer way to say the very same thing"
     query = replace(episode.queries[0], answers=("US", long))
-    assert model.info.answer_tokenizer.candidates(query).limit > len(tiny.tokenizer().encode(long))
+    assert model.info.answer_tokenizer.candidates(query, np.array([0])).limit > len(
+        tiny.tokenizer().encode(long)
+    )

@@ -1,29 +1,28 @@
-"""`check`: whether the tree layout equals the plain one, on the user's model and device."""
+"""`check`: whether each layout equals the untouched model, on the user's prompts and device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from interp.dataset.catalogue import sample_episodes
 from interp.dataset.episode import Episode
 from interp.experiments.check.settings import CheckSettings
+from interp.model.engine.guard import Route, Verdict
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.readers.attention import AttentionReader
 from interp.model.text.tokens import Tokens
 from interp.settings.sites import OWN_SITES
 
-# Rounding over many layers stays below these. A wrong position or mask gives about 1.
-_TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.03, torch.bfloat16: 0.15}
+Differences = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Checked:
-    table: pd.DataFrame
+    differences: Differences
     notes: list[str]
     safe: bool
     """Whether the layout that `auto` picks can be trusted."""
@@ -31,42 +30,68 @@ class Checked:
 
 def check(model: Any, settings: CheckSettings) -> Checked:
     episodes, hooked = sample_episodes(settings), prepare(model, settings)
-    longest = max(hooked.info.tokenise(episode).longest for episode in episodes)
-    reason, tolerance = hooked.backend.why_not_tree(), _TOLERANCE.get(hooked.dtype, 1e-3)
-    facts = hooked.info.record(hooked.bridge)
+    prompts = [hooked.info.tokenise(episode) for episode in episodes]
+    verdicts = hooked.backend.examine(prompts)
+    longest, tolerance = max(tokens.longest for tokens in prompts), verdicts[0].tolerance
+    facts = hooked.record()
     notes = [f"{hooked.name}, {facts['dtype']} on {facts['device']}, prompts of {longest} tokens."]
-    rows = []
-    for episode in episodes:
-        plain = _measure(hooked, episode, "plain")
-        try:
-            tree = _measure(hooked, episode, "tree")
-        except Exception as error:
-            if reason is None:
-                raise
-            said = f"The tree layout does not run here ({type(error).__name__})."
-            return Checked(pd.DataFrame(), [*notes, said, _plain(reason)], True)
-        rows += list(_differences(tree, plain))
-    table = pd.DataFrame(rows, columns=["quantity", "largest difference"])
-    table = table.groupby("quantity", sort=False, as_index=False).max()
-    equal = bool((table["largest difference"] <= tolerance).all())
-    notes.append(
-        f"Tree {'equals' if equal else 'DIFFERS FROM'} plain, at a tolerance of {tolerance:g}."
-    )
-    if reason:
-        notes.append(_plain(reason))
-    elif not equal:
-        notes.append("Run with --layout plain, or check again with --dtype float32.")
+
+    worst = _worst_by_route(verdicts)
+    differences = {f"logits, {route} against transformers": worst[route] for route in worst}
+    layout = hooked.runner(episodes, "auto", warn=notes.append).layout
+    guard = hooked.backend.verdict
+    in_use = [route for route in worst if guard and guard.allows(route)]
+    right = {}
+    if Route.PLAIN in in_use:
+        right["plain"] = worst[Route.PLAIN] <= tolerance
+    if layout == "tree":
+        right["tree"] = all(worst[route] <= tolerance for route in in_use if route != Route.PLAIN)
+    if right.get("plain") and right.get("tree"):
+        inside = _tree_against_plain(hooked, episodes)
+        differences |= {f"{name}, tree against plain": value for name, value in inside.items()}
+        right["tree"] = max(inside.values()) <= tolerance
+
+    notes += _advice(layout, right, tolerance)
     unseen = [window for window in hooked.info.architecture.windows if window and window >= longest]
     if unseen:
         notes.append(
             f"These prompts fit in the window of {min(unseen)} tokens. If yours are longer, check "
             "with as many examples (--k)."
         )
-    return Checked(table, notes, equal or reason is not None)
+    return Checked(differences, notes, safe=right[layout])
 
 
-def _plain(reason: str) -> str:
-    return f"Commands use the plain layout for this model: {reason}."
+def _worst_by_route(verdicts: Sequence[Verdict]) -> dict[Route, float]:
+    worst: dict[Route, float] = {}
+    for verdict in verdicts:
+        for route, trial in verdict.trials.items():
+            worst[route] = max(worst.get(route, 0), trial.difference)
+    return worst
+
+
+def _advice(layout: str, right: dict[str, bool], tolerance: float) -> Iterator[str]:
+    """`right` says whether each layout that commands may use agrees with the model."""
+    verb = "equals" if right[layout] else "DIFFERS FROM"
+    yield f"Commands use the {layout} layout. It {verb} transformers (tolerance {tolerance:g})."
+    if right[layout]:
+        if not right.get("plain"):
+            yield "The plain layout does not: leave --layout at auto."
+    elif right.get("plain"):
+        yield "The plain layout is right: run with --layout plain."
+    else:
+        yield "No layout is right on these prompts. In half precision, try --dtype float32."
+
+
+def _tree_against_plain(model: HookedModel, episodes: Sequence[Episode]) -> Differences:
+    """For each quantity, the largest difference in any one vector, relative to its norm."""
+    differences: Differences = {}
+    for episode in episodes:
+        tree, plain = _measure(model, episode, "tree"), _measure(model, episode, "plain")
+        for name, wanted in plain.items():
+            norms = np.linalg.norm(wanted, axis=-1).clip(min=np.finfo(np.float32).tiny)
+            largest = float((np.linalg.norm(tree[name] - wanted, axis=-1) / norms).max())
+            differences[name] = max(differences.get(name, 0), largest)
+    return differences
 
 
 def _measure(model: HookedModel, episode: Episode, layout: str) -> dict[str, np.ndarray]:
@@ -87,12 +112,3 @@ def _measure(model: HookedModel, episode: Episode, layout: str) -> dict[str, np.
     if scores.size:
         vectors["log-probabilities"] = scores.fillna(0).to_numpy()
     return vectors
-
-
-def _differences(
-    tree: dict[str, np.ndarray], plain: dict[str, np.ndarray]
-) -> Iterator[tuple[str, float]]:
-    """The largest for any one vector, relative to its norm."""
-    for name, wanted in plain.items():
-        norms = np.linalg.norm(wanted, axis=-1).clip(min=np.finfo(np.float32).tiny)
-        yield name, float((np.linalg.norm(tree[name] - wanted, axis=-1) / norms).max())

@@ -67,7 +67,7 @@ def run(model: Any, settings: StudySettings) -> Outcome:
 
 class _Study:
     def __init__(self, model: HookedModel, settings: StudySettings, skills: dict[str, str]) -> None:
-        self._layout, _ = model.backend.choose_layout(settings.layout)
+        model.backend.choose_layout(settings.layout)  # Refuses what it can without the weights.
         model.backend.load()
         self._model, self._settings, self._skills = model, settings, skills
         self._recorded = (
@@ -100,9 +100,9 @@ class _Study:
         return RunData(
             command="study",
             settings=self._recorded,
-            model=self._model.info.record(self._model.bridge),
+            model=self._model.record(),
             skills=self._skills,
-            layout=self._layout,
+            layout=", ".join(dict.fromkeys(part.layout for part in self.parts.values())),
             versions=library_versions(),
             warnings=self._warnings(),
             episodes=[],

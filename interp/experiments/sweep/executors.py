@@ -62,6 +62,9 @@ def _in_this_process(function: Callable[..., Any], calls: Calls) -> Iterator[tup
 def worker_environments(count: int, device: str) -> list[dict[str, str]]:
     """An equal share of the cores for each worker, and a GPU of its own where there are GPUs."""
     gpus = torch.cuda.device_count() if device in ("auto", "cuda") else 0
+    if not gpus and device != "auto" and not device.startswith("cpu") and count > 1:
+        warnings.warn(f"Starting 1 worker, not {count}: all would share {device}.", stacklevel=2)
+        count = 1
     if 0 < gpus < count:
         warnings.warn(f"Starting {gpus} workers, one per GPU, not {count}.", stacklevel=2)
         count = gpus

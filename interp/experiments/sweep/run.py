@@ -12,6 +12,7 @@ from interp.errors import InterpError
 from interp.experiments.sweep import grid, worker
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.executors import Pool, open_pool
+from interp.experiments.sweep.model_records import ModelRecord, joined_facts
 from interp.experiments.sweep.plan import token_counts
 from interp.experiments.sweep.settings import SweepSettings
 from interp.model.hooked import HookedModel
@@ -80,28 +81,26 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
         _check_out(settings, set(table["key"]))
         store = _store(settings, models)
         scored: list[Rows | worker.Failure] = []
+        ran = {name: ModelRecord(identity) for name, identity in identities.items()}
         for name, keys in table.groupby("model", sort=False)["key"]:
-            scored += _compute(
-                pool, store, name, jobs[name], identities[name], list(keys), episodes
-            )
+            scored += _compute(pool, store, name, jobs[name], ran[name], list(keys), episodes)
 
     table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
-    notes = _warn(table, identities)
+    notes = _warn(table, ran)
     tables = _tables(table, scored, len(episodes[0]), len(cells))
     all_episodes = [episode for of_cell in episodes for episode in of_cell]
-    outcome = _outcome("sweep", settings, identities, notes, all_episodes, tables)
+    outcome = _outcome("sweep", settings, ran, notes, all_episodes, tables)
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
         outcome.save(settings.out, _check_out(settings, finished), settings.figures)
     return outcome
 
 
-def _warn(cells: pd.DataFrame, identities: dict[str, worker.Identity]) -> list[str]:
+def _warn(cells: pd.DataFrame, ran: dict[str, ModelRecord]) -> list[str]:
     """Of slow layouts and failed cells. Returns the warnings, for the report."""
     notes = []
-    for name, identity in identities.items():
-        if identity["fallback"]:
-            notes.append(f"{name}: {identity['fallback']}")
+    for name, record in ran.items():
+        notes += [f"{name}: {warning}" for warning in record.warnings]
     errors = cells.loc[cells["error"] != "", "error"].tolist()
     if len(errors) == len(cells):
         raise InterpError(f"Every cell failed. The first: {errors[0]}")
@@ -174,19 +173,24 @@ def _compute(
     store: Store,
     name: str,
     job: worker.Job,
-    identity: worker.Identity,
+    record: ModelRecord,
     keys: list[str],
     episodes: list[list[Episode]],
 ) -> list[Rows | worker.Failure]:
     """One model's cells. Models go one after another, so that a worker loads each once."""
     outcomes: list[Any] = [store.get(key) for key in keys]
-    calls = {n: (job, identity, episodes[n]) for n, rows in enumerate(outcomes) if rows is None}
+    calls = {
+        n: (job, record.identity, episodes[n]) for n, rows in enumerate(outcomes) if rows is None
+    }
     announce(f"{name}: {len(keys) - len(calls)} cells are stored, {len(calls)} to compute.")
     finished = pool(worker.run_cell, calls)
     for number, outcome in progress(finished, label="Cells", unit="cell", total=len(calls)):
-        if not isinstance(outcome, worker.Failure):
-            store.put(keys[number], outcome)
-        outcomes[number] = outcome
+        if isinstance(outcome, worker.Failure):
+            outcomes[number] = outcome
+        else:
+            store.put(keys[number], outcome.rows)
+            outcomes[number] = outcome.rows
+            record.add(outcome)
     return outcomes
 
 
@@ -216,25 +220,20 @@ def _tables(
 def _outcome(
     command: str,
     settings: SweepSettings,
-    identities: dict[str, worker.Identity],
+    ran: dict[str, ModelRecord],
     notes: list[str],
     episodes: list[Episode],
     tables: dict[str, pd.DataFrame],
 ) -> Outcome:
-    def listed(fact: str) -> str:
-        return ", ".join(identity.get(fact) or "none" for identity in identities.values())
-
-    facts = {"revision": listed("weights"), "dtype": listed("dtype"), "device": listed("device")}
-    for fact in ("added_first", "chat_template"):
-        if any(identity.get(fact) for identity in identities.values()):
-            facts[fact] = listed(fact)
+    facts = joined_facts(list(ran.values()))
+    layout = facts.pop("layout")
     return Outcome(
         RunData(
             command=command,
             settings=settings.model_dump(mode="json"),
             model={"name": ", ".join(settings.model), **facts},
             skills={},
-            layout=listed("layout"),
+            layout=layout,
             versions=library_versions(),
             warnings=notes,
             episodes=episodes,

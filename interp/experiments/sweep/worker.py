@@ -36,6 +36,14 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Scored:
+    rows: Rows
+    layout: str
+    guard: str
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class Failure:
     message: str
 
@@ -51,7 +59,7 @@ def identify(job: Job) -> Identity:
         return _open(job)[1]
 
 
-def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Rows | Failure:
+def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Scored | Failure:
     with _lock:
         try:
             model, its_identity = _open(job)
@@ -61,7 +69,7 @@ def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Rows 
                 )
                 return Failure(f"This worker's model differs from the first's in {differing}.")
             with explained():
-                return _score(model, episodes, identity["layout"])
+                return _score(model, episodes, job.engine.layout)
         except InterpError as error:
             return Failure(str(error))
 
@@ -72,10 +80,12 @@ def release() -> None:
     torch.cuda.empty_cache()
 
 
-def _score(model: HookedModel, episodes: Sequence[Episode], layout: str) -> Rows:
-    runner = model.runner(episodes, layout)
+def _score(model: HookedModel, episodes: Sequence[Episode], layout: str) -> Scored:
+    warnings: list[str] = []
+    runner = model.runner(episodes, layout, warnings.append)
     runner.check_answers(every_candidate=True)
-    return rows_by_context(runner.decode(every_candidate=True))
+    rows = rows_by_context(runner.decode(every_candidate=True))
+    return Scored(rows, runner.layout, model.backend.record()["guard"], warnings)
 
 
 def _open(job: Job) -> tuple[HookedModel, Identity]:
@@ -101,6 +111,7 @@ def _identity(job: Job, model: HookedModel) -> Identity:
     layout, fallback = model.backend.choose_layout(job.engine.layout)
     return {
         "weights": weights,
+        "revision": model.revision,
         "device": device.type,
         "dtype": str(dtype).removeprefix("torch."),
         **model.info.framing(),

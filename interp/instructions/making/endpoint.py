@@ -11,14 +11,13 @@ from typing import Any
 import openai
 
 from interp.errors import InterpError
-from interp.instructions.making.replies import Replies, Reply
+from interp.instructions.making.replies import Replies, Reply, without_thought
 from interp.instructions.settings import MakeSettings
 from interp.runs.store import digest
 
 _ATTEMPTS, _FIRST_WAIT, _LONGEST_WAIT = 7, 1.0, 120.0
 _TRANSIENT = (408, 409, 429)
 _ABOUT_ONE_PROMPT = (400, 413, 422)
-_THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -123,7 +122,7 @@ class Endpoint:
     def _read(self, body: str) -> Reply:
         try:
             choice: Any = json.loads(body)["choices"][0]
-            text = _THOUGHT.sub("", self._without_key(choice["message"]["content"]))
+            text = without_thought(self._without_key(choice["message"]["content"]))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.latest = self._excerpt(body)
             return Reply("", whole=False)

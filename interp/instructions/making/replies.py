@@ -1,11 +1,19 @@
 """A generator's replies, each kept on disk as it arrives, so that a kill loses none."""
 
 import json
+import re
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
 from interp.errors import InterpError
+
+# A template may put the opening tag in the prompt, so that a reply holds only the closing one.
+_THOUGHT = re.compile(r"\A(\s*<think>.*?(</think>|\Z)|((?!<think>).)*?</think>)", re.DOTALL)
+
+
+def without_thought(text: str) -> str:
+    return _THOUGHT.sub("", text)
 
 
 class Reply(NamedTuple):
@@ -24,7 +32,7 @@ class Replies:
         for line in lines:
             try:
                 key, text, whole = json.loads(line)
-                self.known[key] = Reply(text, whole)
+                self.known[key] = Reply(without_thought(text).strip(), whole)
             except (ValueError, TypeError):
                 continue  # Torn by a kill, and so asked again.
 

@@ -1,6 +1,7 @@
 """The model that every order starts from, and the models made of it."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from peft import LoraConfig, get_peft_model
 from interp.errors import InterpError
 from interp.instructions.settings import TrainSettings
 from interp.model.loading import prepare
-from interp.model.sources.adapters import with_adapter
+from interp.model.sources.adapters import merged, with_adapter
 from interp.model.sources.checkpoints import read_weights
 from interp.model.sources.identity import files_digest
 from interp.model.sources.origins import Origin
@@ -59,12 +60,16 @@ class StartingModel:
             # Steps of 2e-5 vanish in the rounding of half precision.
             return self._load(self.name, "float32")
         rank = self._settings.rank
+        model = self._load(self.name, self._settings.dtype)
         config = LoraConfig(
-            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+            r=rank,
+            lora_alpha=2 * rank,
+            target_modules="all-linear",
+            exclude_modules=_outside_text_model(model),
+            task_type="CAUSAL_LM",
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # Which peft sets right itself.
-            model = self._load(self.name, self._settings.dtype)
             return get_peft_model(model, config, revision=self.revision)
 
     def trained(self, folder: Path | None) -> Any:
@@ -74,15 +79,27 @@ class StartingModel:
         elif self._settings.method == "full":
             model = self._load(os.fspath(folder), "float32")
         else:
-            model = with_adapter(self._load(self.name, "float32"), Origin(os.fspath(folder)))
-        dtype = getattr(torch, self._settings.dtype)
-        return model.to(self.device, dtype).eval().requires_grad_(False)
+            adapter = Origin(os.fspath(folder))
+            model = merged(with_adapter(self._load(self.name, "float32"), adapter), adapter.name)
+        # Not by `model.to`, which would also round RoPE's frequencies, as training does not.
+        for weight in model.parameters():
+            weight.data = weight.data.to(getattr(torch, self._settings.dtype))
+        return model.to(self.device).eval().requires_grad_(False)
 
     def _load(self, name: str, dtype: str) -> Any:
         revision = self.revision if name == self.name else None
         return read_weights(
             name, revision=revision, dtype=getattr(torch, dtype), trust_remote_code=False
         )
+
+
+def _outside_text_model(model: Any) -> str | None:
+    """A pattern for the modules that text never reaches, such as a vision tower."""
+    if model.config.get_text_config() is model.config:
+        return None
+    decoder = model.get_decoder()
+    name = next(name for name, module in model.named_modules() if module is decoder)
+    return rf"(?!{re.escape(name)}\.).*"
 
 
 def _check_launcher(dtype: str) -> None:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
         original_model: Any
         """The transformers model, whose modules the bridge has wrapped in its own."""
         blocks: Sequence[Any]
-        """One module per layer, with `attn` and `mlp`."""
+        """One module per layer, with `mlp`, and with `attn` unless a hybrid's layer has none."""
+        unembed: torch.nn.Module
         cfg: Any
         """The sizes `n_heads`, `d_head` and `d_model`, and the `dtype` of activations."""
         hook_dict: Mapping[str, Any]
@@ -36,6 +37,13 @@ else:
 def device_of(bridge: Bridge) -> torch.device:
     """Where inputs go, and where results are gathered."""
     return next(bridge.original_model.parameters()).device
+
+
+def attentions(bridge: Bridge) -> dict[int, torch.nn.Module]:
+    """The attention module of each layer that has one."""
+    return {
+        layer: block.attn for layer, block in enumerate(bridge.blocks) if hasattr(block, "attn")
+    }
 
 
 def as_row(values: np.ndarray, bridge: Bridge) -> Shaped[Tensor, "1 ..."]:

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from interp.model.engine.bridge import Bridge, as_row
+from interp.model.engine.bridge import Bridge
 from interp.model.engine.caches import fork
+from interp.model.engine.calling import Unembedding, forward
 from interp.model.engine.edits import Edit
-from interp.model.engine.layouts import plain_pass, run_plain
+from interp.model.engine.layouts import run_plain
 from interp.model.engine.logits import greedy, log_probs
 from interp.model.engine.memory import explained
 from interp.model.engine.packing import Pack, follow, trees, whole
 from interp.model.engine.passes import Passes, Reader
+from interp.model.engine.plain import plain_logits
 from interp.model.engine.waiting import Waiting
 from interp.model.text.completions import Completion
 from interp.model.text.tokenised import TokenisedEpisode
@@ -52,30 +54,30 @@ class PlainDecoder:
     def _score_drafts(self, tokens: Tokens, completion: Completion) -> None:
         for name, draft in completion.drafts.items():
             pack = whole(tokens, completion.query_id, draft.ids[:-1])
-            logits = plain_pass(self._bridge, pack, None, self._edit)[0, -len(draft.ids) :]
-            (scores,) = log_probs(logits.float(), [range(len(draft.ids))], [draft.ids])
+            logits = plain_logits(self._bridge, pack, range(-len(draft.ids), 0), self._edit)
+            (scores,) = log_probs(logits, [range(len(draft.ids))], [draft.ids])
             completion.log_probs[name] = sum(scores[draft.answer_start :])
 
     def _decode_uncached(self, tokens: Tokens, completion: Completion) -> None:
         """For edits, which need every key: a model's own cache drops those outside its window."""
         while not completion.done:
             pack = whole(tokens, completion.query_id, completion.ids)
-            logits = plain_pass(self._bridge, pack, None, self._edit)
-            completion.ids += greedy(logits[0, -1:].float())
+            completion.ids += greedy(plain_logits(self._bridge, pack, [-1], self._edit))
 
     def _decode(self, tokens: Tokens, completion: Completion) -> None:
         cache = None
         while not completion.done:
             ids = whole(tokens, completion.query_id, completion.ids).ids
             unread = ids if cache is None else ids[-1:]
-            with explained():
-                logits, cache = self._bridge(
-                    as_row(unread, self._bridge),
+            with explained(), Unembedding(self._bridge, [-1]) as unembedding:
+                logits, cache = forward(
+                    self._bridge,
+                    unread,
                     "logits_and_cache",
                     past_key_values=cache,
                     use_cache=True,
                 )
-            completion.ids += greedy(logits[0, -1:].float())
+            completion.ids += greedy(unembedding.of(logits))
 
 
 class TreeDecoder:

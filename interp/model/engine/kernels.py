@@ -1,5 +1,6 @@
 """Faster kernels that compute the same numbers, swapped in for one pass of the tree layout."""
 
+import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,9 +12,14 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
-from interp.model.engine.bridge import Bridge
+from interp.model.engine.bridge import Bridge, device_of
 
 Forwards = Mapping[nn.Module, Callable[..., Any]]
+
+# oneDNN keeps a kernel for every shape that it has seen, and nearly every pass has a new one. It
+# and PyTorch's wrapper each read their limit when they are first used.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 _BLOCK = 64
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
@@ -97,8 +103,8 @@ def fused_attention(bridge: Bridge) -> Iterator[None]:
 
     Its projections are still the bridge's, so their hooks fire.
     """
-    config = bridge.original_model.config
-    on_cpu = bridge.original_model.device.type == "cpu"
+    config = bridge.original_model.config.get_text_config()
+    on_cpu = device_of(bridge).type == "cpu"
     before = config._attn_implementation
     try:
         config._attn_implementation = "interp_blocks" if on_cpu else "sdpa"

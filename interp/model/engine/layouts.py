@@ -1,19 +1,50 @@
 """The two ways to run an episode's prompts past a reader."""
 
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
 
 import torch
 
 from interp.model.engine.backend import Backend
-from interp.model.engine.bridge import Bridge, as_row
+from interp.model.engine.bridge import Bridge
 from interp.model.engine.caches import fork
 from interp.model.engine.edits import Edit
-from interp.model.engine.memory import explained
-from interp.model.engine.packing import Pack, trees, whole
-from interp.model.engine.passes import Passes, Reader, hooked
+from interp.model.engine.packing import trees, whole
+from interp.model.engine.passes import Passes, Reader
+from interp.model.engine.plain import plain_read
 from interp.model.text.tokens import Tokens
 from interp.progress import progress
+
+
+class Layout:
+    """A user's choice of layout, checked against the config now and against the guard later."""
+
+    def __init__(
+        self, backend: Backend, choice: str, length: int, warn: Callable[[str], None]
+    ) -> None:
+        self._backend, self._choice, self._length, self._warn = backend, choice, length, warn
+        self._fallback: str | None = None
+        self._choose()
+
+    @cached_property
+    def name(self) -> str:
+        self._backend.load()
+        return self._choose()
+
+    def on(self, backend: Backend) -> "Layout":
+        """The same choice for other weights. What has been said of it is not said again."""
+        return Layout(backend, self._choice, self._length, self._announce)
+
+    def _choose(self) -> str:
+        name, fallback = self._backend.choose_layout(self._choice, self._length)
+        if fallback:
+            self._announce(fallback)
+        return name
+
+    def _announce(self, fallback: str) -> None:
+        if fallback != self._fallback:
+            self._fallback = fallback
+            self._warn(fallback)
 
 
 @torch.no_grad()
@@ -38,20 +69,7 @@ def run_plain(
 ) -> None:
     """Run every prompt in full and alone, with no padding."""
     for query in progress(range(len(tokens.suffixes)), label="Queries", unit="query"):
-        plain_pass(bridge, whole(tokens, query), reader, edit, depth or len(bridge.blocks))
-
-
-def plain_pass(
-    bridge: Bridge, pack: Pack, reader: Reader | None, edit: Edit | None, depth: int | None = None
-) -> Any:
-    """One whole sequence under the model's own mask. Without a `depth`, this gives the logits."""
-    stop = None if reader and reader.reads_output else depth
-    with explained(), ExitStack() as stack:
-        if edit:
-            stack.enter_context(edit.applied(pack, depth or len(bridge.blocks), verify=True))
-        if reader:
-            stack.enter_context(hooked(reader(pack)))
-        return bridge(as_row(pack.ids, bridge), stop_at_layer=stop, use_cache=False)
+        plain_read(bridge, whole(tokens, query), reader, edit, depth or len(bridge.blocks))
 
 
 def _run_tree(passes: Passes, tokens: Tokens, reader: Reader) -> None:

@@ -24,6 +24,10 @@ _NO_ROOM = (
 NO_ROOM_FOR_WEIGHTS = f"Out of memory while loading the weights. Use {_ADVICE}."
 
 
+class OutOfMemory(InterpError):
+    """It says nothing against the model or the engine."""
+
+
 def out_of_memory(error: BaseException) -> bool:
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
@@ -38,7 +42,7 @@ def explained(message: str = _NO_ROOM) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not out_of_memory(error):
             raise
-        raise InterpError(message) from None
+        raise OutOfMemory(message) from None
 
 
 class Chunk:
@@ -67,7 +71,7 @@ class Chunk:
             torch.cuda.empty_cache()
             if self.size(device) <= _SMALLEST:
                 self._halvings = before
-                raise InterpError(_NO_ROOM)
+                raise OutOfMemory(_NO_ROOM)
             self._halvings += 1
         if self._halvings > before:
             times = 1 << self._halvings

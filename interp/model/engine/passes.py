@@ -5,15 +5,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 from transformers import DynamicCache
 
-from interp.model.engine.architectures import Architecture
+from interp.errors import InterpError
 from interp.model.engine.bridge import Bridge, as_row, device_of
+from interp.model.engine.calling import Unembedding, forward
 from interp.model.engine.edits import Edit
 from interp.model.engine.kernels import fast_linears, fused_attention, swapped
 from interp.model.engine.memory import Chunk
@@ -55,14 +56,23 @@ def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
         yield
 
 
+class Kernels(NamedTuple):
+    """Which of the faster kernels a pass may use."""
+
+    onednn: bool
+    fused: bool
+    why_not_unfused: str | None = None
+    """Set where only fused attention is right, to refuse what needs the other."""
+
+
 class Passes:
-    """Runs packs through a model's first `depth` layers."""
+    """Runs packs through a model's first layers: as many as it is given `windows` for."""
 
     def __init__(
-        self, bridge: Bridge, architecture: Architecture, depth: int, chunk: Chunk
+        self, bridge: Bridge, windows: Sequence[int | None], chunk: Chunk, kernels: Kernels
     ) -> None:
-        self._bridge, self._windows = bridge, architecture.windows[:depth]
-        self._can_fuse, self._linears = architecture.fuses_attention, fast_linears(bridge)
+        self._bridge, self._windows, self._kernels = bridge, windows, kernels
+        self._linears = fast_linears(bridge) if kernels.onednn else {}
         self._chunk, self._device = chunk, device_of(bridge)
         self._edit: Edit | None = None
 
@@ -80,7 +90,7 @@ class Passes:
             return False
         if self._edit and self._edit.in_attention:
             return False
-        return self._can_fuse
+        return self._kernels.fused
 
     def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
@@ -112,16 +122,23 @@ class Passes:
         self, pack: Pack | Step, cache: Any, rows: Sequence[int], reader: Reader | None = None
     ) -> Float[Tensor, "row vocabulary"]:
         """Only these rows are unembedded."""
-        if reader and reader.reads_output:
-            return self._forward(pack, cache, reader)[0, list(rows)].float()
-        keep = torch.tensor(list(rows))  # On the CPU, which indexes a tensor on any device.
-        return self._forward(pack, cache, reader, logits_to_keep=keep)[0].float()
+        return self._forward(pack, cache, reader, rows)
 
-    def _forward(self, pack: Pack | Step, cache: Any, reader: Reader | None, **options: Any) -> Any:
-        bridge, first = self._bridge, self._windows[0]
+    def _forward(
+        self,
+        pack: Pack | Step,
+        cache: Any,
+        reader: Reader | None,
+        rows: Sequence[int] | None = None,
+        stop_at_layer: int | None = None,
+    ) -> Any:
+        """With `rows`, this gives their logits."""
+        bridge, first, fused = self._bridge, self._windows[0], self._fuses(reader)
+        if not fused and self._kernels.why_not_unfused:
+            raise InterpError(self._kernels.why_not_unfused)
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
         with swapped(self._linears), ExitStack() as stack:
-            if self._fuses(reader):
+            if fused:
                 stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
             for block, window in zip(bridge.blocks, self._windows, strict=False):
@@ -135,13 +152,17 @@ class Passes:
                 stack.enter_context(self._edit.applied(pack, len(self._windows)))
             if reader and isinstance(pack, Pack):
                 stack.enter_context(hooked(reader(pack)))
-            return bridge(
-                as_row(pack.ids, bridge),
+            unembedding = None if rows is None else stack.enter_context(Unembedding(bridge, rows))
+            output = forward(
+                bridge,
+                pack.ids,
+                fused=fused,
                 position_ids=as_row(pack.positions, bridge),
                 attention_mask=masks[first],
                 past_key_values=cache,
-                **options,
+                stop_at_layer=stop_at_layer,
             )
+        return unembedding.of(output) if unembedding else None
 
     def _mask(self, pack: Pack | Step, window: int | None) -> Float[Tensor, "1 1 row key"]:
         """Additive, because eager attention adds a boolean mask as if it were numbers."""

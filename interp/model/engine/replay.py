@@ -14,14 +14,15 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.engine.bridge import Bridge, as_row
+from interp.model.engine.bridge import Bridge
 from interp.model.engine.caches import columns, fork
+from interp.model.engine.calling import forward
 from interp.model.engine.edits import Edit
 from interp.model.engine.kernels import swapped
-from interp.model.engine.layouts import plain_pass
 from interp.model.engine.logits import greedy, log_probs
 from interp.model.engine.packing import Pack, follow, trees, whole
 from interp.model.engine.passes import Hooks, Passes, Reader
+from interp.model.engine.plain import plain_logits
 from interp.model.engine.resolving import Changes
 from interp.model.readers.capture import Capture
 from interp.model.text.tokens import Tokens
@@ -125,12 +126,11 @@ class Replay:
         for recording in self._recordings:
             self._record(recording, for_lens=True)
             rows = list(recording.rows.values())
-            ids = as_row(recording.pack.ids[rows], self._bridge)
             for predictions, layer in zip(by_layer, layers, strict=True):
                 residual = _rows_of(recording.block_outputs[layer], rows)
                 # Through the model's own forward pass, which knows its norm, scale and cap.
                 with self._skipping(len(self._bridge.blocks), residual):
-                    logits = self._bridge(ids, use_cache=False)
+                    logits = forward(self._bridge, recording.pack.ids[rows], use_cache=False)
                 predictions |= self._read_off(recording.rows, logits[0].float())
             recording.block_outputs, recording.predictions = [], {}
         return [self._in_order(predictions) for predictions in by_layer]
@@ -170,7 +170,7 @@ class Replay:
     ) -> Float[Tensor, "continuation vocabulary"]:
         pack, rows = recording.pack, list(recording.rows.values())
         if self._passes is None:
-            return plain_pass(self._bridge, pack, reader, edit)[0, rows].float()
+            return plain_logits(self._bridge, pack, rows, edit, reader)
         cache = fork(self._context)
         logits = self._passes.logits(pack, cache, rows, reader)
         recording.keys = columns(cache, range(pack.cached, pack.cached + len(pack.ids)))

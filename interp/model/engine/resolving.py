@@ -13,6 +13,8 @@ from torch import Tensor
 
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError, unknown
+from interp.model.engine.architectures import Architecture
+from interp.model.engine.backend import Backend
 from interp.model.engine.bridge import Bridge
 from interp.model.engine.edits import ActivationEdit, Edit, MaskEdit
 from interp.model.interventions import Block, Intervention, Names, Patch, Steer
@@ -30,15 +32,17 @@ Changes = Sequence[Intervention | ActivationEdit]
 
 def resolve(
     changes: Sequence[Any],
-    bridge: Bridge,
+    backend: Backend,
     tokenised: TokenisedEpisode,
     sinks: Callable[[], Sequence[int]],
 ) -> Edit:
     """`sinks` costs a pass over the context, so it is called only where it is needed."""
+    bridge = backend.load()
     edits: list[MaskEdit | ActivationEdit] = []
     for change in changes:
         if isinstance(change, Block):
-            edits.append(_mask_edit(change, bridge, tokenised, sinks))
+            backend.check_can_block()
+            edits.append(_mask_edit(change, backend.architecture, tokenised, sinks))
         elif isinstance(change, Patch | Steer):
             edits.append(_activation_edit(change, bridge, len(tokenised.tokens.suffixes)))
         elif isinstance(change, ActivationEdit):
@@ -85,11 +89,16 @@ def _known(what: str, names: Names, known: list[str]) -> set[str]:
 
 
 def _mask_edit(
-    block: Block, bridge: Bridge, tokenised: TokenisedEpisode, sinks: Callable[[], Sequence[int]]
+    block: Block,
+    architecture: Architecture,
+    tokenised: TokenisedEpisode,
+    sinks: Callable[[], Sequence[int]],
 ) -> MaskEdit:
     if block.source not in _SOURCES:
         raise unknown("source", str(block.source), _SOURCES)
-    layers, heads = pick_layers(block.layers, len(bridge.blocks)), _heads(block.heads, bridge)
+    layers = pick_layers(block.layers, architecture.n_layers)
+    layers = architecture.with_attention(layers, block.layers)
+    heads = _heads(block.heads, architecture.n_heads)
     blocked = chosen_spans(block, tokenised.episode)
     spans = token_spans(tokenised.episode, tokenised.tokens.prefix_bounds)
     inside = np.array([span in blocked for span in spans], dtype=bool)
@@ -107,9 +116,9 @@ def _mask_edit(
     )
 
 
-def _heads(choice: LayerChoice, bridge: Bridge) -> list[int] | None:
-    picked = pick_layers(choice, bridge.cfg.n_heads, "head")
-    return None if len(picked) == bridge.cfg.n_heads else picked
+def _heads(choice: LayerChoice, n_heads: int) -> list[int] | None:
+    picked = pick_layers(choice, n_heads, "head")
+    return None if len(picked) == n_heads else picked
 
 
 def _activation_edit(change: Patch | Steer, bridge: Bridge, queries: int) -> ActivationEdit:
@@ -124,7 +133,7 @@ def _activation_edit(change: Patch | Steer, bridge: Bridge, queries: int) -> Act
             raise InterpError(f"Bad strength {change.strength!r}: it should be a number.")
         return ActivationEdit(change.site, layer, direction * change.strength, add=True)
     values = _vectors(change.values, change.site, bridge, queries)
-    heads = _heads(change.heads, bridge)
+    heads = _heads(change.heads, bridge.cfg.n_heads)
     if heads is not None and change.site != "z":
         raise InterpError(f"Only the site z has heads, and {change.site} does not.")
     return ActivationEdit(change.site, layer, values, heads=heads)
@@ -133,10 +142,9 @@ def _activation_edit(change: Patch | Steer, bridge: Bridge, queries: int) -> Act
 def _vectors(given: Any, site: str, bridge: Bridge, queries: int) -> Float[Tensor, "query feature"]:
     """A user's values, as one flat vector for each query."""
     try:
-        values = given.detach() if torch.is_tensor(given) else torch.tensor(np.array(given))
-    except (TypeError, ValueError):
+        values = _tensor(given).float()
+    except (TypeError, ValueError, RuntimeError):
         raise InterpError("An intervention's values must be an array of numbers.") from None
-    values = values.float()
     z_by_head = site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head)
     hook_by_head = site not in OWN_SITES and values.ndim == 3
     if z_by_head or hook_by_head:
@@ -151,3 +159,12 @@ def _vectors(given: Any, site: str, bridge: Bridge, queries: int) -> Float[Tenso
     if not values.isfinite().all():
         raise InterpError("An intervention's values hold NaN or infinity.")
     return values
+
+
+def _tensor(given: Any) -> Tensor:
+    """NumPy cannot take a tensor that has a gradient, is in bfloat16 or is on a GPU."""
+    if torch.is_tensor(given):
+        return given.detach()
+    if isinstance(given, list | tuple) and any(map(torch.is_tensor, given)):
+        return torch.stack([_tensor(item).cpu().float() for item in given])
+    return torch.tensor(np.array(given))

@@ -6,7 +6,13 @@ import torch
 
 from interp.model.engine.bridge import Bridge
 
-_LIBRARIES = ("accelerate", "torch", "transformer_lens", "transformers")
+_LIBRARIES = (
+    "accelerate.",
+    "torch.",
+    "transformer_lens.",
+    "transformers.",
+    "interp.model.sources.",
+)
 # Some architectures' bridges come with hooks from here. TransformerLens's caching hooks do not.
 _BUILT_IN = "transformer_lens.model_bridge.component_setup"
 
@@ -20,7 +26,7 @@ def has_hooks(bridge: Bridge) -> bool:
 
 def has_torch_hooks(model: torch.nn.Module) -> bool:
     return any(
-        _home(hook).partition(".")[0] not in _LIBRARIES
+        not _home(hook).startswith(_LIBRARIES)
         for module in model.modules()
         for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
     )

@@ -129,7 +129,7 @@ class AttentionReader:
         refuse_non_finite(self._sums, self._layers, "attention")
         sums = self._sums.cpu().double().numpy()
         rest = 1 - sums.sum(axis=-1)
-        learned = getattr(self._bridge.blocks[0].attn, "sinks", None) is not None
+        learned = getattr(self._bridge.blocks[self._layers[0]].attn, "sinks", None) is not None
         if not learned and abs(rest).max() > 0.05:
             raise InterpError("This model's attention weights do not sum to 1 at their hook.")
         return Attention(

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.engine.bridge import Bridge, device_of
+from interp.model.engine.bridge import Bridge, attentions, device_of
 from interp.model.engine.hook_points import hook_point
 from interp.model.engine.packing import Pack
 from interp.model.engine.passes import Hook
@@ -26,9 +26,10 @@ class SinkFinder:
         self._shared, depth = shared, len(bridge.blocks)
         self._votes = torch.zeros(depth, shared, device=device_of(bridge), dtype=torch.float32)
         self._voted = 0
-        self.patterns = [
-            hook_point(bridge, layer, ["attn.hook_pattern"], "attention") for layer in range(depth)
-        ]
+        self.patterns = {
+            layer: hook_point(bridge, layer, ["attn.hook_pattern"], "attention")
+            for layer in attentions(bridge)
+        }
 
     def reset(self) -> None:
         self._votes.zero_()
@@ -42,7 +43,7 @@ class SinkFinder:
             return []
         return [
             (point, partial(self._vote, layer, pack.cached, voters))
-            for layer, point in enumerate(self.patterns)
+            for layer, point in self.patterns.items()
         ]
 
     def _vote(

@@ -1,7 +1,8 @@
 """Merging LoRA adapters into the weights. TransformerLens would skip some unmerged ones."""
 
-import copy
 from typing import Any
+
+import torch
 
 from interp.errors import InterpError
 from interp.model.sources.hub import reading
@@ -17,7 +18,7 @@ def require_peft() -> Any:
 
 
 def with_adapter(model: Any, origin: Origin) -> Any:
-    """`model` with the adapter merged in, in place."""
+    """A peft model around `model`, which is changed in place."""
     peft, name = require_peft(), origin.name
     with reading(name):
         config = peft.PeftConfig.from_pretrained(name, revision=origin.revision)
@@ -44,24 +45,31 @@ def with_adapter(model: Any, origin: Origin) -> Any:
             f"The adapter {name!r} does not fit its base model: {len(odd)} weights, such as "
             f"{odd[0]}, are missing or have no place."
         )
-    return _merge(wrapped, name)
+    return wrapped
 
 
 def has_adapter(model: Any) -> bool:
     return any(hasattr(module, "base_layer") for module in model.modules())
 
 
-def own_copy(model: Any, name: str) -> Any:
-    """A copy that shares every weight which merging an adapter leaves as it is."""
-    shared = {
-        id(weight): weight for key, weight in model.named_parameters() if ".base_layer." not in key
-    }
-    twin = copy.deepcopy(model, shared)
-    return _merge(twin, name) if hasattr(twin, "merge_and_unload") else twin
-
-
-def _merge(model: Any, name: str) -> Any:
+def merged(model: Any, name: str) -> Any:
+    """The transformers model that computes what this peft model does now. It works in place."""
+    if not hasattr(model, "merge_and_unload"):
+        return model
+    _untie_adapted_weights(model)
+    switched_off = model.get_model_status().enabled is False
     try:
-        return model.merge_and_unload(safe_merge=True)
+        return model.unload() if switched_off else model.merge_and_unload(safe_merge=True)
     except (NotImplementedError, ValueError) as error:
         raise InterpError(f"Cannot merge the adapter of {name}: {error}") from None
+
+
+def _untie_adapted_weights(model: Any) -> None:
+    """Merging into a weight that the embedding and the unembedding share would change both."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    if not has_adapter(embedding) and not has_adapter(head):
+        return
+    while hasattr(head, "base_layer"):
+        head = head.base_layer
+    head.weight = torch.nn.Parameter(head.weight.detach().clone(), requires_grad=False)
+    model.config.tie_word_embeddings = False

@@ -1,25 +1,74 @@
 """Building a TransformerLens bridge around a model that is ours to change."""
 
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from transformers.utils import logging
 
-from interp.model.sources.hub import reading
+from interp.errors import InterpError, first_line
+from interp.model.engine.bridge import Bridge, device_of
+from interp.model.engine.memory import NO_ROOM_FOR_WEIGHTS, explained
+from interp.model.engine.reference import Loaded, untouched_logits
+from interp.model.sources.adapters import merged
+from interp.model.sources.devices import MPS_WARNING
+from interp.model.sources.text_models import text_model
+from interp.model.text.tokens import Tokens
 
 
-def bridged(name: str, model: Any) -> Any:
-    """A bridge without a tokenizer: it would change the one it is given, and add a BOS."""
+def bridged(name: str, model: Any, prompts: Sequence[Tokens]) -> Loaded:
+    """Bridge a transformers or peft model, after running `prompts` on it as it came."""
+    try:
+        references = untouched_logits(model, prompts)
+        with explained(NO_ROOM_FOR_WEIGHTS):
+            bridge = _bridge(name, text_model(merged(model, name)))
+    except InterpError:
+        raise
+    except Exception as error:  # TransformerLens fails in many ways on a model that it lacks.
+        raise InterpError(f"{name} is unsupported. The cause: {first_line(error)}") from error
+    if device_of(bridge).type == "mps":
+        warnings.warn(MPS_WARNING, stacklevel=2)
+    return Loaded(bridge, references)
+
+
+def _bridge(name: str, model: Any) -> Bridge:
+    """Without a tokenizer: it would change the one it is given, and add a BOS."""
     verbosity = logging.get_verbosity()
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
     logging.set_verbosity(verbosity)  # The import silences transformers for the whole program.
     model.eval().set_attn_implementation("eager")
     _show_float_type(model)
-    with reading(name):
-        return build_bridge_from_module(
+    with _keeping_placement(model):
+        bridge = build_bridge_from_module(
             model, type(model).__name__, hf_config=model.config, model_name=name
         )
+    if getattr(model.config, "scale_attn_weights", True) is False:
+        _undo_score_scaling(bridge)
+    return bridge
+
+
+@contextmanager
+def _keeping_placement(model: Any) -> Iterator[None]:
+    """accelerate moves a module's inputs in its `forward`, which Falcon's adapter replaces."""
+    placing = {module: module.forward for module in model.modules() if hasattr(module, "_hf_hook")}
+    yield
+    for module, forward in placing.items():
+        if module.forward != forward:
+            module._old_forward, module.forward = module.forward, forward
+
+
+def _undo_score_scaling(bridge: Bridge) -> None:
+    """The bridge divides GPT-2's scores by √d_head even where the model does not."""
+
+    def multiply(_point: Any, inputs: tuple[torch.Tensor]) -> tuple[torch.Tensor]:
+        return (inputs[0] * math.sqrt(bridge.cfg.d_head),)
+
+    for block in bridge.blocks:
+        block.attn.hook_attn_scores.register_forward_pre_hook(multiply)
 
 
 def casts_to_integers(model: Any) -> bool:

@@ -1,5 +1,7 @@
 """Reading a checkpoint's weights, whole or not at all."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from transformers import AutoModelForCausalLM
@@ -8,11 +10,17 @@ from interp.errors import InterpError
 from interp.model.sources.hub import reading
 
 
-def read_weights(name: str, **options: Any) -> Any:
-    """`from_pretrained`, which by itself would fill in what a checkpoint lacks."""
+def read_weights(name: str, loader: Any = AutoModelForCausalLM, **options: Any) -> Any:
+    """`from_pretrained`, which by itself would fill in or drop what does not fit the config."""
     with reading(name):
-        model, report = AutoModelForCausalLM.from_pretrained(
-            name, output_loading_info=True, **options
+        model, report = loader.from_pretrained(
+            name, output_loading_info=True, ignore_mismatched_sizes=True, **options
+        )
+    if report["mismatched_keys"]:
+        key, saved, configured = min(report["mismatched_keys"])
+        raise InterpError(
+            f"The config of {name!r} does not fit its weights: {key} is saved as {list(saved)}, "
+            f"and the config makes it {list(configured)}."
         )
     missing = sorted(report["missing_keys"])
     if missing:
@@ -20,4 +28,22 @@ def read_weights(name: str, **options: Any) -> Any:
             f"The checkpoint of {name!r} lacks {len(missing)} weights, such as {missing[0]}; "
             "they would be random."
         )
+    dropped = _dropped(model, report["unexpected_keys"])
+    if dropped:
+        raise InterpError(
+            f"The config of {name!r} has no place for {len(dropped)} of its weights, such as "
+            f"{dropped[0]}. It may name too few layers."
+        )
     return model
+
+
+def _dropped(model: Any, unexpected: Iterable[str]) -> list[str]:
+    """Those that belong to a kind of module that the model has. An extra head is no loss."""
+
+    def module_kind(key: str) -> str:
+        path = key.removeprefix(f"{model.base_model_prefix}.").rpartition(".")[0]
+        return re.sub(r"\.\d+\.", ".N.", path)
+
+    kinds = {module_kind(key) for key, _ in model.named_parameters()}
+    weights = [key for key in unexpected if key.endswith((".weight", ".bias"))]
+    return sorted(key for key in weights if module_kind(key) in kinds)

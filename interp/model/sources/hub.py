@@ -19,7 +19,7 @@ def reading(name: str) -> Iterator[None]:
         yield
     except InterpError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, errors.StrictDataclassError) as error:
         raise InterpError(_explain(name, error)) from error
 
 

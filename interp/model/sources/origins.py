@@ -21,6 +21,8 @@ class Origin:
     """The commit of a model from the hub. Every file is read from that one."""
     base: "Origin | None" = None
     """For an adapter, the model that it changes."""
+    in_memory: bool = False
+    """Whether it was handed over loaded, with nothing to tell its commit by."""
 
     @property
     def weights(self) -> "Origin":
@@ -33,6 +35,8 @@ class Origin:
         facts = {"name": self.name, "revision": self.revision}
         if self.base:
             facts |= {"base": self.base.name, "base_revision": self.base.revision}
+        if self.weights.in_memory:
+            facts["revision_note"] = "unknown, since the model was passed in memory"
         return facts
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from interp.dataset.episode import Query
 from interp.dataset.grading import candidates
 from interp.dataset.sampling.writing import around_answer
+from interp.errors import InterpError
 from interp.model.text.framing import Frame
+from interp.model.text.tokens import Ids
+from interp.model.text.vocabulary import check_vocabulary, encode, ordinary_text
 
 # An output may run this many tokens past the query's longest candidate before it is cut off.
 SLACK = 8
@@ -32,12 +35,17 @@ class Candidates:
     """The right one is named `answer`, and each wrong one by its class of error."""
     limit: int
     """The most tokens that an output may have."""
+    has_end: bool = True
+    """False where no token marks an answer's end, so that an output is as long as the answer."""
 
 
 class AnswerTokenizer:
     """Between text and tokens, for what follows a prompt."""
 
-    def __init__(self, tokenizer: Any, end_ids: Iterable[int], frame: Frame) -> None:
+    def __init__(
+        self, tokenizer: Any, end_ids: Iterable[int], frame: Frame, vocabulary: int
+    ) -> None:
+        self._vocabulary = vocabulary
         self._tokenizer, self._end_ids, self._frame = tokenizer, set(end_ids), frame
         if frame.is_chat:
             # The token that ends a turn is often not the tokenizer's EOS.
@@ -45,23 +53,31 @@ class AnswerTokenizer:
             self._end_ids |= set(closing) & set(tokenizer.added_tokens_decoder)
         self.ends_line = cache(self._ends_line)
 
-    def candidates(self, query: Query) -> Candidates:
+    def candidates(self, query: Query, context: Ids) -> Candidates:
+        """The `context` shows how an answer ends, where the tokenizer drops line breaks."""
         if not query.scorable:
             return Candidates(query, {}, SLACK)
         lead, tail = around_answer(query)
         before = query.text
-        # The line ends as the context's lines do: some tokenizers have one token for "\n\n".
-        ending = f"{query.after_answer}input"
+        # The line ends as the context's lines do: some tokenizers have one token for "\n\n", but
+        # use it only where no word follows.
+        ending = query.after_answer + "".join(query.text.split()[:1])
         if self._frame.is_chat:
             before += self._frame.tail
             lead = self._frame.opening + lead.lstrip()
             ending = f"{self._frame.closing}\n"
+        end = []
+        if not self._has_line_breaks and not self._frame.is_chat:
+            ending, end = "", self._end_of_answers(context)
 
         answer_start = len(self._after(before, lead.rstrip()))
         drafts = {}
         for name, answer in candidates(query).items():
-            ids = self._after(before, f"{lead}{answer}{tail}{ending}")
-            drafts[name] = Draft(self._first_line(ids), answer_start)
+            ids = self._first_line(self._after(before, f"{lead}{answer}{tail}{ending}") + end)
+            self._check(answer, ids[answer_start:])
+            drafts[name] = Draft(ids, answer_start)
+        if not ending and not end:
+            return Candidates(query, drafts, len(drafts["answer"].ids), has_end=False)
 
         lengths = [len(draft.ids) for draft in drafts.values()]
         for alternative in query.answers[1:]:
@@ -74,10 +90,32 @@ class AnswerTokenizer:
         return self._text(spoken).partition("\n")[0]
 
     def end_alike(self, token: int, other: int) -> bool:
-        """Whether both end the line, with the same text before its end."""
+        """Whether they are one token, or both end the line with the same text before its end."""
+        if token == other:
+            return True
         if not (self.ends_line(token) and self.ends_line(other)):
             return False
         return self.line([token]).rstrip() == self.line([other]).rstrip()
+
+    @cached_property
+    def _has_line_breaks(self) -> bool:
+        word = ordinary_text(self._tokenizer)
+        try:
+            (encoding,) = encode(self._tokenizer, [f"{word}\n{word}"])
+        except InterpError:
+            return False
+        return "\n" in self._text(encoding.ids)
+
+    def _end_of_answers(self, context: Ids) -> list[int]:
+        """The end token that the context's examples close with, if they have one."""
+        # The first token may be a BOS that is also the end token.
+        ends = [token for token in context[1:].tolist() if token in self._end_ids]
+        return ends[-1:]
+
+    def _check(self, answer: str, ids: list[int]) -> None:
+        check_vocabulary(self._tokenizer, ids, self._vocabulary)
+        if not ids:
+            raise InterpError(f"The model's tokenizer has no tokens for the answer {answer!r}.")
 
     def _ends_line(self, token: int) -> bool:
         return token in self._end_ids or "\n" in self._text([token])
@@ -94,7 +132,7 @@ class AnswerTokenizer:
         # Where the two would merge, a line break stands in: at the start of a text, some
         # tokenizers add a space that the template does not have.
         for start in (before, "\n", ""):
-            alone, both = self._tokenizer([start, start + text], add_special_tokens=False).input_ids
+            alone, both = (item.ids for item in encode(self._tokenizer, [start, start + text]))
             if both[: len(alone)] == alone:
                 break
         return both[len(alone) :]

@@ -6,9 +6,12 @@ from typing import Any, ClassVar
 from jinja2 import TemplateError
 
 from interp.errors import InterpError
+from interp.model.text.vocabulary import ordinary_text
 
 # Characters of Unicode's private area, which no template holds.
 _ASKED, _ANSWERED = "\ue000", "\ue001"
+# The switches that templates have. One without them ignores them.
+_NO_THINKING = {"enable_thinking": False, "thinking": False}
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Frame:
 
 
 def _default_start(tokenizer: Any) -> tuple[int, ...]:
-    (encoding,) = tokenizer(["input"]).encodings
+    (encoding,) = tokenizer([ordinary_text(tokenizer)]).encodings
     return tuple(encoding.ids[: encoding.special_tokens_mask.index(0)])
 
 
@@ -71,7 +74,7 @@ def _chat_parts(tokenizer: Any) -> tuple[str, str, bool, str, str]:
         turns = [{"role": role, "content": text} for role, text in roles]
         try:
             return tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=len(turns) == 1
+                turns, tokenize=False, add_generation_prompt=len(turns) == 1, **_NO_THINKING
             )
         except (TemplateError, ValueError) as error:
             raise InterpError(f"Cannot apply this model's chat template: {error}") from None
@@ -83,10 +86,18 @@ def _chat_parts(tokenizer: Any) -> tuple[str, str, bool, str, str]:
     if spaced not in (head + sample + tail, head + sample.strip() + tail):
         raise InterpError("This chat template rewrites its messages, so spans cannot be followed.")
     before, _, closing = answered.partition(_ANSWERED)
-    opening = before.removeprefix(asked) if before.startswith(asked) else ""
-    if not opening.isspace():
-        opening = ""
-    # A line break ends an output, so one that opens every answer is given with the prompt.
-    given, line_break, opening = opening.rpartition("\n")
+    given, opening = _split_opening(asked, before)
     trims = sample not in spaced
-    return head, tail + given + line_break, trims, opening, closing
+    return head, tail + given, trims, opening, closing
+
+
+def _split_opening(asked: str, before_answer: str) -> tuple[str, str]:
+    """What opens every answer: the part to give with the prompt, and the blanks that lead it."""
+    if before_answer.startswith(asked):
+        opening = before_answer.removeprefix(asked)  # Such as an empty thought, or a channel.
+    elif asked.rstrip().endswith("<think>"):
+        opening = "\n</think>\n\n"  # The template always opens a thought: leave it empty.
+    else:
+        opening = ""
+    given = opening.rstrip(" \t")  # With its line breaks, which would end an output.
+    return given, opening.removeprefix(given)

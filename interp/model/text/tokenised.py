@@ -45,9 +45,16 @@ class TokenisedEpisode:
             for query_id, candidates in enumerate(self.candidates(every_candidate))
         ]
 
+    def longest_with_output(self) -> int:
+        """No sequence that is read or decoded has more tokens."""
+        return self.tokens.longest + max(candidates.limit for candidates in self._candidates)
+
     @cached_property
     def _candidates(self) -> list[Candidates]:
-        return [self.answer_tokenizer.candidates(query) for query in self.episode.queries]
+        return [
+            self.answer_tokenizer.candidates(query, self.tokens.prefix)
+            for query in self.episode.queries
+        ]
 
     def _fit(self, candidates: Candidates, prompt_length: int) -> Candidates:
         if self.max_tokens is None:

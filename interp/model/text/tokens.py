@@ -15,6 +15,7 @@ from jaxtyping import Int
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError
 from interp.model.text.framing import Frame
+from interp.model.text.vocabulary import encode
 
 Ids = Int[np.ndarray, " _token"]
 
@@ -22,7 +23,6 @@ IN_TEMPLATE = (-1, -1)
 """The bounds of a token of the chat template."""
 
 _BATCH = 64
-_AS_IT_IS = {"add_special_tokens": False, "padding": False, "truncation": False, "verbose": False}
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _encoded(tokenizer: Any, episode: Episode, frame: Frame) -> Iterator[tuple[s
     for start in range(0, len(episode.queries), _BATCH):
         queries = episode.queries[start : start + _BATCH]
         framed = [frame.around(episode.context + query.text) for query in queries]
-        encodings = tokenizer([text for text, _ in framed], **_AS_IT_IS).encodings
+        encodings = encode(tokenizer, [text for text, _ in framed])
         for (text, shift), encoding in zip(framed, encodings, strict=True):
             yield text, shift, encoding
 

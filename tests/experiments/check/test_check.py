@@ -5,22 +5,48 @@ import tiny
 
 from interp.cli.main import main
 from interp.model.engine import architectures
+from interp.model.engine.trial_runs import PlainRun
+
+pytestmark = pytest.mark.usefixtures("terse")
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def check(name, **changes):
+        tiny.saved(tiny.transformer(name, **changes), tmp_path)
+        code = main(["check", f"--model={tmp_path}", "--k=1", "--kc=1", "--queries=1"])
+        return code, " ".join(capsys.readouterr().out.split())
+
+    return check
 
 
 @pytest.mark.parametrize(
-    ("name", "forget", "code", "said"),
-    [
-        ("mistral-window", False, 0, "Tree equals plain"),
-        ("mistral-window", True, 3, "Tree DIFFERS FROM plain"),
-        ("phi3-longrope", False, 0, "Commands use the plain layout"),
-        ("bloom", False, 0, "Commands use the plain layout"),
-    ],
+    ("name", "layout"), [("mistral-window", "tree"), ("phi3-longrope", "plain"), ("bloom", "plain")]
 )
-@pytest.mark.usefixtures("terse")
-def test_check(name, forget, code, said, tmp_path, capsys, monkeypatch):
-    if forget:
-        monkeypatch.setitem(architectures.WINDOWED_LAYERS, "mistral", "none")
-    tiny.transformer(name).save_pretrained(tmp_path)
-    tiny.tokenizer().save_pretrained(tmp_path)
-    assert main(["check", f"--model={tmp_path}", "--k=1", "--kc=1", "--queries=1"]) == code
-    assert said in capsys.readouterr().out
+def test_a_right_layout_passes(name, layout, check):
+    code, said = check(name)
+    assert code == 0
+    assert f"Commands use the {layout} layout. It equals transformers" in said
+
+
+def test_a_fault_that_only_long_prompts_show(check, monkeypatch):
+    monkeypatch.setitem(architectures.WINDOWED_LAYERS, "mistral", "none")
+    code, said = check("mistral-window", sliding_window=30)
+    assert code == 3
+    assert "tree layout. It DIFFERS FROM transformers" in said
+    assert "The plain layout is right: run with --layout plain." in said
+
+
+def test_a_fault_that_the_guard_sees_is_already_avoided(check, monkeypatch):
+    monkeypatch.setitem(architectures.WINDOWED_LAYERS, "mistral", "none")
+    code, said = check("mistral-window")
+    assert code == 0
+    assert "the tree layout differs by" in said and "Commands use the plain layout" in said
+
+
+def test_plain_is_not_advised_where_plain_is_the_wrong_one(check, monkeypatch):
+    logits = PlainRun.logits
+    monkeypatch.setattr(PlainRun, "logits", lambda run: 2 * logits(run))
+    code, said = check("llama-gqa")
+    assert code == 0
+    assert "The plain layout does not: leave --layout at auto." in said

@@ -280,3 +280,9 @@ def test_flags_override_the_file_and_the_file_the_preset(tmp_path, encoding):
 def test_bad_grids(model, options, message):
     with pytest.raises(interp.InterpError, match=message):
         interp.sweep(model, **options)
+
+
+def test_workers_do_not_share_one_named_gpu():
+    with pytest.warns(UserWarning, match="Starting 1 worker, not 3: all would share cuda:1"):
+        assert len(worker_environments(3, "cuda:1")) == 1
+    assert len(worker_environments(3, "cpu")) == 3

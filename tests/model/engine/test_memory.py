@@ -1,6 +1,9 @@
 """Holding on to nothing, and going on when a device runs out of memory."""
 
 import gc
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -107,3 +110,26 @@ def test_if_one_query_does_not_fit_the_error_says_what_to_change(episode, crampe
     assert model.backend.passes().chunk == 256
     with pytest.raises(interp.InterpError, match="Out of memory"), memory.explained():
         torch.empty(1 << 60, dtype=torch.uint8)
+
+
+GROWTH = """
+import torch
+from interp.model.engine.kernels import linear
+
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+
+weight = torch.ones(48, 32)
+for rows in range(1, 1001):
+    linear(torch.ones(1, rows, 32), weight, None)
+    if rows == 150:
+        before = resident()
+print(resident() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_passes_of_ever_new_sizes_do_not_pile_up_kernels():
+    environment = {k: v for k, v in os.environ.items() if not k.endswith("CACHE_CAPACITY")}
+    megabytes = subprocess.check_output([sys.executable, "-c", GROWTH], env=environment)
+    assert int(megabytes) < 30

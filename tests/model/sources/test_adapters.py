@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import by_hand
 import peft
 import pytest
 import tiny
@@ -75,3 +76,50 @@ def test_a_damaged_or_doubled_adapter_is_refused(model_folder, tmp_path):
     shutil.copytree(model_folder, tmp_path, dirs_exist_ok=True)
     with pytest.raises(interp.InterpError, match="both a model and an adapter"):
         interp.load(tmp_path)
+
+
+def tied(folder, targets, **options):
+    """A LoRA on a model whose embedding is also its unembedding."""
+    tiny.saved(tiny.transformer("llama-gqa", tie_word_embeddings=True), folder / "base")
+    base = AutoModelForCausalLM.from_pretrained(folder / "base")
+    config = peft.LoraConfig(target_modules=["q_proj", *targets], **options)
+    model = peft.get_peft_model(base, config).eval()
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data += 0.1 * torch.randn_like(weight)
+    return model
+
+
+@pytest.mark.parametrize("targets", [["lm_head"], ["embed_tokens"], ["lm_head", "embed_tokens"]])
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("terse")
+def test_a_lora_on_tied_weights_equals_peft_and_changes_none_of_them(targets, episode, tmp_path):
+    model = tied(tmp_path, targets)
+    model.save_pretrained(tmp_path / "adapter")
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    by_hand.assert_scores_as(interp.load(tmp_path / "adapter"), model, episode)
+    by_hand.assert_scores_as(interp.load(model), model, episode)
+    assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
+    assert model.config.tie_word_embeddings
+
+
+def switch_off(model):
+    model.base_model.disable_adapter_layers()
+
+
+def merge_in_place(model):
+    model.merge_adapter()
+
+
+def switch_to_another(model):
+    model.add_adapter("other", peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False))
+    model.set_adapter("other")
+
+
+@pytest.mark.parametrize("change", [switch_off, merge_in_place, switch_to_another])
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("terse")
+def test_an_adapter_runs_in_the_state_that_it_was_handed_over_in(change, episode, tmp_path):
+    model = tied(tmp_path, ["lm_head"])
+    change(model)
+    by_hand.assert_scores_as(interp.load(model), model, episode)

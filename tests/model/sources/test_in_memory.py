@@ -1,9 +1,13 @@
 """Models that the user has loaded: bridges, and models that accelerate has placed."""
 
+from functools import partial
+from pathlib import Path
+
 import pytest
 import tiny
 import torch
 from transformers import AutoModelForCausalLM
+from transformers.utils import cached_file
 
 import interp
 
@@ -38,7 +42,7 @@ def test_compatibility_mode_is_recorded(episode):
         tiny.tokenizer()(episode.prompts[0], return_tensors="pt").input_ids
     )
     torch.testing.assert_close(got[0, 1], cache["blocks.1.hook_resid_post"][0, -1])
-    assert model.info.record(bridge)["compatibility_mode"]
+    assert model.record()["compatibility_mode"]
 
 
 def test_device_map_auto_and_offloaded_weights(model_folder, episode, tmp_path):
@@ -62,3 +66,50 @@ def test_layers_that_accelerate_wraps_give_the_same(model_folder, episode):
     places = dict.fromkeys([*names, *(f"model.layers.{n}" for n in range(3))], "cpu")
     hooked = interp.load(dispatch_model(model, places, force_hooks=True))
     assert tiny.assert_matches(hooked, tiny.transformer("llama-gqa"), episode).layout == "tree"
+
+
+def compile_forward(model):
+    model.forward = torch.compile(model.forward, backend="eager")
+    return model
+
+
+def compile_layers(model):
+    for number, layer in enumerate(model.model.layers):
+        model.model.layers[number] = torch.compile(layer, backend="eager")
+    return model
+
+
+def compile_in_place(model):
+    model.compile(backend="eager")
+    return model
+
+
+@pytest.mark.parametrize(
+    "compiled",
+    [partial(torch.compile, backend="eager"), compile_forward, compile_layers, compile_in_place],
+)
+@pytest.mark.usefixtures("terse")
+def test_a_block_acts_on_a_compiled_model(compiled, model, episode):
+    hooked = interp.load(compiled(tiny.transformer("llama-gqa")), tokenizer=tiny.tokenizer())
+    block = interp.Block("simple", sinks=True)
+    got = hooked.score(episode, interventions=block)["logp_answer"]
+    assert got.equals(model.score(episode, interventions=block)["logp_answer"])
+    assert (got - model.score(episode)["logp_answer"]).abs().min() > 0.01
+
+
+def test_a_run_says_that_the_commit_of_a_loaded_model_is_unknown(model):
+    assert model.revision is None
+    assert "passed in memory" in model.record()["revision_note"]
+
+
+@pytest.mark.weights
+def test_the_commit_of_a_loaded_model_is_recorded_where_it_is_known(smol):
+    plain = tiny.transformer("llama-gqa")
+    plain.config.name_or_path = smol.name
+    with pytest.warns(UserWarning, match="its tokenizer comes from main"):
+        assert interp.load(plain).revision is None
+    assert interp.load(plain, revision="main").record()["revision"] == smol.revision
+    plain.config.name_or_path = str(Path(cached_file(smol.name, "config.json")).parent)
+    assert interp.load(plain).revision == smol.revision
+    options = {"k": 1, "kc": 1, "queries": 1, "style": "vanilla"}
+    assert interp.sweep(smol, **options)._run.model["revision"] == smol.revision

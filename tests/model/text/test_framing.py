@@ -121,3 +121,42 @@ def test_a_sweep_records_a_loaded_models_framing(plain):
     model = interp.load(plain, tokenizer=chatty(), bos="never")
     found = interp.sweep(model, k=1, kc=1, style="vanilla", queries=2, queries_per_context=2)
     assert found.settings["bos"] == "never"
+
+
+THINKING = {
+    "with a switch": (
+        "{% if add_generation_prompt %}[assistant]\n"
+        "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}{% endif %}",
+        "<think>\n\n</think>\n\n",
+    ),
+    "with an empty thought in every answer": (ASK, "<think>\n\n</think>\n\n"),
+    "with channels": (ASK, "<channel>final<message>"),
+}
+
+
+@pytest.mark.parametrize("kind", THINKING)
+@torch.no_grad()
+def test_a_thinking_model_is_scored_where_its_answer_begins(kind, plain):
+    ask, opening = THINKING[kind]
+    tokenizer = chatty()
+    opened = f"{{% if m.role == 'assistant' %}}{opening}{{% endif %}}{{{{ m.content }}}}"
+    tokenizer.chat_template = "<s>" + TURNS.replace("{{ m.content TRIM }}", opened) + ask
+    tokenizer.chat_template = tokenizer.chat_template.replace("\n", "{{ '\\n' }}")
+    model = interp.load(plain, tokenizer=tokenizer, chat_template=True)
+    episode = interp.Episode.from_text("a: b\n", ["c:"], ["x"], ["d"])
+    prompt = fed(model, lambda: model.capture(episode, layout="plain"))
+    assert tokenizer.decode(prompt).endswith(f"[assistant]\n{opening}")
+    whole = chat_ids(tokenizer, episode.prompts[0], "d")
+    scores = plain(torch.tensor([whole])).logits[0].log_softmax(-1)
+    wanted = sum(scores[at - 1, whole[at]].item() for at in range(len(prompt), len(whole)))
+    assert tokenizer.decode(whole[len(prompt) :]) == "d<end>"
+    assert model.score(episode)["logp_answer"][0] == pytest.approx(wanted, abs=1e-3)
+
+
+def test_a_thought_that_the_template_always_opens_is_closed(plain):
+    tokenizer = chatty()
+    tokenizer.chat_template = tokenizer.chat_template.replace(
+        "[assistant]\n", "[assistant]<think>\n"
+    )
+    model = interp.load(plain, tokenizer=tokenizer, chat_template=True)
+    assert model.record()["chat_template"].endswith("[assistant]<think>\n\n</think>\n\n")

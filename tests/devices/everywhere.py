@@ -1,0 +1,75 @@
+"""Every experiment of the registry, at a tiny size, for comparing one placement with another."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import tiny
+from accelerate import dispatch_model
+
+import interp
+from interp import registry
+from interp.dataset.catalogue import read_files
+
+# Each experiment takes those that it has.
+SMALL = {
+    "k": 1,
+    "kc": 2,
+    "queries": 4,
+    "contexts": 1,
+    "head_layers": 1,
+    "confirm": 1,
+    "norm_weighted": True,
+    "at_difference": True,
+}
+# In place of those, where an experiment needs more, or has other code to reach. None drops one.
+SPECIAL = {
+    "probe": {"contexts": 8, "permutations": 99, "baseline": "random-weights", "design": "plain"},
+    "study": {"parts": ["accuracy", "layer-sim"], "head_layers": None},
+    "knockout": {"queries": 2},
+    "patch": {"queries": 2},
+}
+
+
+def run(name, model):
+    """The experiment's tables."""
+    settings = registry.command(name).settings
+    options = {key: value for key, value in SMALL.items() if key in settings.model_fields}
+    options |= SPECIAL.get(name, {})
+    given = {key: value for key, value in options.items() if value is not None}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return registry.run(name, model, read_files(settings.of(**given))).data.tables
+
+
+def assert_same_tables(got, wanted):
+    assert list(got) == list(wanted)
+    for name in wanted:
+        ours, theirs = (t[name].drop(columns="key", errors="ignore") for t in (got, wanted))
+        pd.testing.assert_frame_equal(ours, theirs, atol=2e-3, rtol=1e-2, obj=name)
+
+
+def spread(name, first, second):
+    """A tiny model with its last layer and its unembedding on a second device."""
+    model = tiny.transformer(name, tie_word_embeddings=False)
+    base, places = model.base_model_prefix, {"lm_head": second}
+    for child, module in model.base_model.named_children():
+        if child in ("layers", "h"):
+            places |= {
+                f"{base}.{child}.{n}": second if n == 2 else first for n in range(len(module))
+            }
+        else:
+            places[f"{base}.{child}"] = second if "norm" in child or "ln_f" in child else first
+    return dispatch_model(model, places, main_device=first)
+
+
+def use_directly(model):
+    """What a notebook does, in both layouts."""
+    episode, found = interp.task("past-tense+swap").episode(k=1, kc=1, queries=2), []
+    for layout in ("tree", "plain"):
+        z = model.capture(episode, "z", layout=layout, position="mean")["z"]
+        assert z.device == model.device
+        changes = [interp.Block("simple", heads=1), interp.Patch("z", 2, z[:, 0], heads=[0, 2])]
+        scores = model.score(episode, layout=layout, interventions=changes)
+        found += [z.cpu().numpy().ravel(), scores["logp_answer"]]
+    return np.concatenate(found)

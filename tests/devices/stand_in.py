@@ -1,0 +1,124 @@
+"""A stand-in accelerator, `sim:0` and `sim:1`: CPU data, with CUDA's rules for mixing devices.
+
+It shows a tensor on the wrong device, and nothing about kernels, rounding or memory.
+Registration is for the whole process and cannot be undone: use it in a subprocess.
+"""
+
+import os
+from contextlib import contextmanager
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+aten = torch.ops.aten
+_setup_privateuseone_for_python_backend("sim")
+torch.accelerator.empty_cache = lambda: None  # accelerate calls it, and there is no allocator.
+os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # A dispatch mode holds for one thread only.
+
+_INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+
+
+class Sim(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, real, device):
+        if real.dtype == torch.float64:
+            raise TypeError("Like MPS, this device has no float64.")
+        self = torch.Tensor._make_wrapper_subclass(
+            cls,
+            real.shape,
+            real.stride(),
+            real.storage_offset(),
+            dtype=real.dtype,
+            device=torch.device("sim", device.index or 0),
+        )
+        self.real_ = real
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        return _run(func, args, kwargs or {})
+
+    @property
+    def data(self):
+        return self.detach()
+
+    @data.setter
+    def data(self, value):
+        torch._C.TensorBase.data.__set__(self, value)
+        self.real_ = value.real_
+
+    def data_ptr(self):
+        return self.real_.data_ptr()
+
+    def __deepcopy__(self, memo):
+        twin = Sim(self.real_.clone(), self.device)
+        is_weight = isinstance(self, torch.nn.Parameter)
+        return torch.nn.Parameter(twin, self.requires_grad) if is_weight else twin
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def numpy(self, **_):
+        raise TypeError(f"can't convert {self.device} device type tensor to numpy")
+
+    def __repr__(self):
+        return f"Sim({self.real_!r}, {self.device})"
+
+
+def _run(func, args, kwargs):
+    tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+    there = [t for t in tensors if isinstance(t, Sim)]
+    target = kwargs.get("device")
+    if not there and (target is None or target.type != "sim"):
+        return func(*args, **kwargs)
+    if func.overloadpacket in _INDEXING:
+        for index in args[1]:
+            if isinstance(index, Sim) and index.device != args[0].device:
+                raise RuntimeError(
+                    "indices should be either on cpu or on the same device as the indexed tensor "
+                    f"({args[0].device}), not {index.device}"
+                )
+        tensors = [args[0], *args[2:3]]
+    # As on CUDA, a CPU tensor without axes counts as a number.
+    places = {t.device for t in tensors if isinstance(t, Sim) or t.ndim}
+    if len(places) > 1 and func.overloadpacket is not aten.copy_:
+        raise RuntimeError(f"Expected all tensors to be on the same device in {func}: {places}")
+    device = target or there[0].device
+    if target is not None and target.type == "sim":
+        kwargs = {**kwargs, "device": torch.device("cpu")}
+    given = {id(t.real_ if isinstance(t, Sim) else t): t for t in [*tensors, *there]}
+    args, kwargs = tree_map_only(Sim, lambda t: t.real_, (args, kwargs))
+    if func is aten.histc.default:  # CUDA counts integers, for experts; the CPU does not.
+        return Sim(func(args[0].float(), *args[1:], **kwargs).to(args[0].dtype), device)
+    out = func(*args, **kwargs)
+
+    def wrap(real):
+        if func._schema.is_mutable and id(real) in given:
+            same = given[id(real)]
+            assert same.shape == real.shape, f"{func} changes a shape in place"
+            return same
+        return Sim(real, device) if device.type == "sim" else real
+
+    return tree_map_only(torch.Tensor, wrap, out)
+
+
+class _Factories(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func.overloadpacket is aten.to:  # It arrives whole under inference_mode.
+            with self:
+                return func.decompose(*args, **kwargs or {})
+        return _run(func, args, kwargs or {})
+
+
+@contextmanager
+def active():
+    before = torch._C._only_lift_cpu_tensors()
+    torch._C._set_only_lift_cpu_tensors(True)  # Or torch.tensor(device=...) bypasses the mode.
+    try:
+        with _Factories():
+            yield
+    finally:
+        torch._C._set_only_lift_cpu_tensors(before)

@@ -1,0 +1,56 @@
+"""Other devices give what the CPU gives."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import everywhere
+import pytest
+import tiny
+import torch
+
+import interp
+from interp import registry
+from interp.model.engine import guard
+from interp.model.sources import bridging
+
+pytestmark = pytest.mark.usefixtures("terse")
+
+
+def test_on_stand_in_devices():
+    tests = Path(__file__).with_name("on_stand_ins.py")
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", tests]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout[-6000:]
+
+
+def test_on_mps_attention_is_not_fused_and_the_user_is_warned(monkeypatch):
+    for module in (guard, bridging):
+        monkeypatch.setattr(module, "device_of", lambda _: torch.device("mps"))
+    with pytest.warns(UserWarning, match="holds Apple's MPS unsafe"):
+        verdict = tiny.pair("llama-gqa")[1].backend.verdict
+    assert list(verdict.trials) == [guard.Route.PLAIN, guard.Route.TREE]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("experiment", registry.EXPERIMENTS)
+def test_on_a_gpu_an_experiment_gives_the_cpus_tables(experiment, model, model_folder):
+    got = everywhere.run(experiment, interp.load(model_folder, dtype="float32"))
+    everywhere.assert_same_tables(got, everywhere.run(experiment, model))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("name", tiny.TREE)
+def test_on_a_gpu_the_guard_allows_every_route(name, dtype, tmp_path):
+    verdict = interp.load(tiny.saved(tiny.transformer(name), tmp_path), dtype=dtype).backend.verdict
+    assert all(map(verdict.allows, verdict.trials)), str(verdict)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("name", ["llama-gqa", "falcon"])
+def test_on_two_gpus(name):
+    spread = interp.load(everywhere.spread(name, 0, 1), tokenizer=tiny.tokenizer())
+    wanted = everywhere.use_directly(tiny.pair(name, tie_word_embeddings=False)[1])
+    assert everywhere.use_directly(spread) == pytest.approx(wanted, abs=1e-3)
