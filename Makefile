@@ -22,6 +22,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/knockout.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/calibration.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

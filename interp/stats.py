@@ -1,6 +1,6 @@
 """Means, ratios and accuracies, with intervals in which the context is the unit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,11 @@ from scipy import stats
 
 
 def over_contexts(
-    table: pd.DataFrame, by: Sequence[str], values: Sequence[str], skip_missing: bool = False
+    table: pd.DataFrame,
+    by: Sequence[str],
+    values: Sequence[str],
+    skip_missing: bool = False,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> pd.DataFrame:
     """Each value's mean over contexts, with a 95% interval.
 
@@ -20,6 +24,7 @@ def over_contexts(
         by: The columns that name a group.
         values: The columns to average.
         skip_missing: Leave out a context whose value is missing. Otherwise the mean is NaN.
+        ranges: The least and the most that a value can be. Its interval is cut to that.
 
     Returns:
         A row per group, in order of appearance: `by`, then `<value>`, `<value>_low` and
@@ -32,7 +37,10 @@ def over_contexts(
         mean = groups[value].mean(skipna=skip_missing)
         deviation = groups[value].std(skipna=skip_missing)
         margin = stats.t.ppf(0.975, count - 1) * deviation / np.sqrt(count)
-        columns |= {value: mean, f"{value}_low": mean - margin, f"{value}_high": mean + margin}
+        least, most = (ranges or {}).get(value, (-np.inf, np.inf))
+        columns[value] = mean
+        columns[f"{value}_low"] = (mean - margin).clip(least, most)
+        columns[f"{value}_high"] = (mean + margin).clip(least, most)
     return pd.DataFrame(columns).reset_index()
 
 

@@ -1,0 +1,1 @@
+"""One module per experiment, each with a list `SIMULATIONS` for `calibration.py`."""
