@@ -21,6 +21,16 @@ class Chain(NamedTuple):
     answer_step: int
     """The index of the one that is the final answer."""
     numbered: bool
+    given: int = 0
+    """How many of the first steps the query's own text holds, so that the output skips them."""
+
+    def to_record(self) -> Record:
+        """The chain as a query's record holds it."""
+        record = self._asdict()
+        # Only where there are any: a sweep's stored cells are named by these records.
+        if not self.given:
+            del record["given"]
+        return record
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,7 @@ class Query:
             "alternatives": list(self.answers[1:]),
             "skill_answers": {kind: list(texts) for kind, texts in self.skill_answers.items()},
             "other_answers": {name: list(texts) for name, texts in self.other_answers.items()},
-            "chain": None if self.chain is None else self.chain._asdict(),
+            "chain": None if self.chain is None else self.chain.to_record(),
             "items": list(self.items),
             "fold": self.fold,
         }

@@ -1,12 +1,23 @@
 """Judging what a model wrote for a query. Matches are exact and case-sensitive."""
 
 import re
+from collections import Counter
+from enum import StrEnum
 from typing import Any
 
 from interp.dataset.episode import Chain, Query
 from interp.dataset.sampling.writing import ARROW, MISSING
 
 _NUMBERED = re.compile(r"Step(\d+):(.*)")
+
+
+class ChainFailure(StrEnum):
+    """Two ways in which a chain of thought goes wrong. One output can show both."""
+
+    DROPS_OPERATOR = "drops_operator"
+    """It copies the input's words, but not all of its operators."""
+    ANSWER_MISSING = "answer_missing"
+    """It has `???` where the final answer belongs."""
 
 
 def candidates(query: Query) -> dict[str, str]:
@@ -30,11 +41,37 @@ def grade(query: Query, output: str, cut_off: bool = False) -> dict[str, Any]:
     if query.chain is not None:
         written = _steps(output, len(query.chain.steps))
         final = _final_step(query.chain, written)
-        marks = _step_marks(query.chain, written)
+        # After given steps, a whole chain can be a single one.
+        goes_on = query.chain.given > 0 and _NUMBERED.match(output.strip()) is not None
+        marks = _step_marks(query.chain, written, is_chain=len(written) > 1 or goes_on)
     if cut_off:
         final = ""
     correct = final in query.answers
     return {"final": final, "correct": correct, "class": _answer_class(query, final), **marks}
+
+
+def chain_failures(query: Query, output: str) -> dict[ChainFailure, bool]:
+    """Whether the output shows each failure that the query's style makes possible."""
+    chain = query.chain
+    if chain is None:
+        return {}
+    written = _steps(output, len(chain.steps))
+    failures = {}
+    if not chain.given:
+        failures[ChainFailure.DROPS_OPERATOR] = _drops_operator(chain, query.items, written)
+    if chain.numbered:
+        failures[ChainFailure.ANSWER_MISSING] = _final_step(chain, written) == MISSING
+    return failures
+
+
+def _drops_operator(chain: Chain, words: tuple[str, ...], written: dict[int, str]) -> bool:
+    """Whether the step that copies the input has all its words, and only some of the rest."""
+    index = next((i for i, step in enumerate(chain.steps) if step != (MISSING,)), 0)
+    copy = written.get(index, "")
+    if not words or not all(word in copy for word in words):
+        return False
+    wanted, copied = (Counter("".join(text.split())) for text in (chain.steps[index][0], copy))
+    return copied < wanted
 
 
 def _final_step(chain: Chain, written: dict[int, str]) -> str:
@@ -45,12 +82,11 @@ def _final_step(chain: Chain, written: dict[int, str]) -> str:
     return written.get(chain.answer_step, last)
 
 
-def _step_marks(chain: Chain, written: dict[int, str]) -> dict[str, float]:
+def _step_marks(chain: Chain, written: dict[int, str], is_chain: bool) -> dict[str, float]:
     """Whether the output is a chain at all, and whether each step that has an answer is right."""
-    is_chain = len(written) > 1
     marks = {"chain_written": float(is_chain)}
     for index, accepted in enumerate(chain.steps):
-        if accepted != (MISSING,):
+        if index >= chain.given and accepted != (MISSING,):
             marks[f"step{index + 1}_correct"] = float(is_chain and written.get(index) in accepted)
     return marks
 

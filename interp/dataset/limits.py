@@ -7,5 +7,6 @@ PROMPT_CHARACTERS = 1_000_000
 KINDS = 50
 KIND_CHARACTERS = 100
 SKILLS = 6
+DESCRIPTION_CHARACTERS = 10_000
 COSINES = 10**9
 """Layers × queries² in one context of layer-sim, which takes 8 bytes for each."""

@@ -14,6 +14,7 @@ PROMPT_OPTIONS = (
     "seed",
     "operators",
     "style",
+    "describe",
     "example_order",
     "queries",
     "contexts",

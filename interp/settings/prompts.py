@@ -9,7 +9,9 @@ from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 from interp.errors import InterpError
 from interp.settings.base import Settings
 
-Style = Literal["vanilla", "cot", "expcot", "tags"]
+Style = Literal["vanilla", "cot", "expcot", "expcot-steps", "tags"]
+CHAIN_STYLES = ("cot", "expcot", "expcot-steps")
+"""The styles in which a chain of thought comes before the answer."""
 ExampleOrder = Literal["shuffled", "composite-first", "composite-middle", "composite-last"]
 Ablation = Literal["none", "content", "operator"]
 MOST_EXAMPLES, MOST_QUERIES = 10_000, 200_000
@@ -86,7 +88,11 @@ class EpisodeSettings(Settings):
     style: Style = Field(
         "vanilla",
         description="cot writes composite answers as chains; expcot aligns simple examples with "
-        "the chain's steps too; tags names each example's kind.",
+        "the chain's steps too; expcot-steps writes those steps with no input line; tags names "
+        "each example's kind.",
+    )
+    describe: bool = Field(
+        False, description="Put a sentence that says what the operators do before the examples."
     )
     example_order: ExampleOrder = Field("shuffled", description="The order of the examples.")
     ablate: Ablation = Field(
@@ -97,8 +103,16 @@ class EpisodeSettings(Settings):
 
     @model_validator(mode="after")
     def _has_steps(self) -> Self:
-        if self.ablate != "none" and self.style in ("cot", "expcot"):
+        if self.ablate != "none" and self.style in CHAIN_STYLES:
             raise InterpError(f"An ablated composite has no steps for the style {self.style}.")
+        return self
+
+    @model_validator(mode="after")
+    def _description_is_true(self) -> Self:
+        if self.describe and self.ablate == "content":
+            raise InterpError(
+                "With ablate content the operators give other answers, so describe would be false."
+            )
         return self
 
 
@@ -128,6 +142,7 @@ class PromptSettings(EpisodeSettings, PromptChoice):
         "contexts",
         "operators",
         "style",
+        "describe",
         "example_order",
         "ablate",
     )

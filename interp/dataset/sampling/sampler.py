@@ -9,6 +9,7 @@ from interp.dataset.sampling.cases import Case, text_of
 from interp.dataset.sampling.pools import Filter, Item, split
 from interp.dataset.sampling.writing import Writer
 from interp.dataset.tasks.definition import COMPOSITE, Definition
+from interp.dataset.tasks.description import describe
 from interp.dataset.tasks.expressions import Operator, bind, slots_in, step_order
 from interp.dataset.tasks.symbols import chosen_operators
 from interp.errors import InterpError, unknown
@@ -71,7 +72,7 @@ def example_counts(task: Definition, settings: EpisodeSettings) -> dict[str, int
 def write(
     task: Definition, settings: EpisodeSettings, shuffled: Sequence[Case], queries: Sequence[Case]
 ) -> Episode:
-    """An episode in the settings' style and order of examples."""
+    """An episode in the settings' style and order of examples, and with any description."""
     examples = list(shuffled)
     if settings.example_order != "shuffled":
         blocks = [*task.simple_kinds, "neither"]
@@ -79,7 +80,21 @@ def write(
         blocks.insert(len(blocks) if place is None else place, COMPOSITE)
         examples.sort(key=lambda case: blocks.index(case.kind))
     writer = Writer(settings.style, step_order(task.shapes[COMPOSITE]), task.template)
-    return writer.episode(examples, queries)
+    description = _description(task, settings, [*examples, *queries]) if settings.describe else ""
+    return writer.episode(examples, queries, description)
+
+
+def _description(task: Definition, settings: EpisodeSettings, cases: Sequence[Case]) -> str:
+    """With the symbols that these cases use: a design may assign them anew in each context."""
+    operators = list(chosen_operators(task, settings.operators))
+    idle = {}
+    for case in cases:
+        for slot in slots_in(case.item.expression):
+            if slot in case.active:
+                operators[slot] = case.operators[slot]
+            else:
+                idle[slot] = case.operators[slot].symbol
+    return describe(task, operators, [idle[slot] for slot in sorted(idle)])
 
 
 class Sampler:

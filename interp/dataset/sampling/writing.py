@@ -9,6 +9,7 @@ from interp.dataset.sampling.cases import Case, text_of
 from interp.dataset.tasks.definition import Template
 from interp.dataset.tasks.expressions import Piece
 from interp.errors import InterpError
+from interp.settings.prompts import CHAIN_STYLES
 
 ARROW, MISSING = " -> ", "???"
 
@@ -22,9 +23,12 @@ class Writer:
     """The task's slots, in the order in which the composite applies them."""
     template: Template
 
-    def episode(self, examples: Sequence[Case], queries: Sequence[Case]) -> Episode:
-        """The examples, in order, as a context, and the queries against it."""
-        context, spans = "", []
+    def episode(
+        self, examples: Sequence[Case], queries: Sequence[Case], description: str = ""
+    ) -> Episode:
+        """Any description and then the examples as a context, and the queries against it."""
+        context = f"{description}\n\n" if description else ""
+        spans = []
         for number, case in enumerate(examples):
             for text, part in self._example(case):
                 if not text:
@@ -33,27 +37,37 @@ class Writer:
                 context += text
         return Episode(context, tuple(map(self._query, queries)), tuple(spans))
 
-    def _question(self, case: Case) -> list[Piece]:
-        tag = f"task: {case.kind}\n" if self.style == "tags" else ""
-        opening, closing = tag + self.template.opening, self.template.closing
+    @property
+    def _before_answer(self) -> str:
+        return " " if self.style == "expcot-steps" else self.template.before_answer
+
+    def _question(self, case: Case, chain: Chain | None) -> list[Piece]:
+        if chain is not None and chain.given:
+            # The input is the last of the given steps, and any before it are missing.
+            missing = "".join(f"{_number(i)}{MISSING}{ARROW}" for i in range(chain.given - 1))
+            opening, closing = missing + _number(chain.given - 1), ARROW.rstrip()
+        else:
+            tag = f"task: {case.kind}\n" if self.style == "tags" else ""
+            opening, closing = tag + self.template.opening, self.template.closing
         return [Piece(opening, "template"), *case.shown(), Piece(closing, "template")]
 
     def _chain(self, case: Case) -> Chain | None:
-        if self.style not in ("cot", "expcot"):
+        if self.style not in CHAIN_STYLES:
             return None
         stages = case.chain()
         self._check_no_arrow(stages)
         full = len(self.steps) + 1
-        if len(stages) == full:
-            return Chain(tuple(stages), full - 1, numbered=self.style == "expcot")
         if self.style == "cot":
-            return None
+            return Chain(tuple(stages), full - 1, numbered=False) if len(stages) == full else None
         # A simple example is a composite one with every step but its own missing.
-        (slot,) = case.active
-        before = self.steps.index(slot)
-        after = full - before - 2
+        before = 0
+        if len(stages) < full:
+            (slot,) = case.active
+            before = self.steps.index(slot)
+        after = full - before - len(stages)
         padded = [(MISSING,)] * before + stages + [(MISSING,)] * after
-        return Chain(tuple(padded), before + 1, numbered=True)
+        given = before + 1 if self.style == "expcot-steps" else 0
+        return Chain(tuple(padded), before + len(stages) - 1, numbered=True, given=given)
 
     def _check_no_arrow(self, stages: Sequence[tuple[str, ...]]) -> None:
         for stage in stages:
@@ -65,33 +79,38 @@ class Writer:
 
     def _example(self, case: Case) -> list[Piece]:
         chain = self._chain(case) or Chain((case.answers(),), 0, numbered=False)
-        pieces = self._question(case)
-        for index, variants in enumerate(chain.steps):
-            text = variants[0]
-            pieces.append(Piece(_before(chain, index, self.template.before_answer), "template"))
+        pieces = self._question(case, chain)
+        for index in range(chain.given, len(chain.steps)):
+            text = chain.steps[index][0]
+            pieces.append(Piece(_before(chain, index, self._before_answer), "template"))
             pieces.append(Piece(text, "template" if text == MISSING else "answer"))
         return [*pieces, Piece(self.template.after_answer, "template")]
 
     def _query(self, case: Case) -> Query:
+        chain = self._chain(case)
         return Query(
-            text=text_of(self._question(case)),
+            text=text_of(self._question(case, chain)),
             kind=case.kind,
             answers=case.answers(),
             skill_answers=case.skill_answers(),
             other_answers=case.other_answers(),
-            chain=self._chain(case),
+            chain=chain,
             items=case.item.words,
             fold=case.item.fold,
-            before_answer=self.template.before_answer,
+            before_answer=self._before_answer,
             after_answer=self.template.after_answer,
         )
 
 
+def _number(index: int) -> str:
+    return f"Step{index + 1}: "
+
+
 def _before(chain: Chain, index: int, before_answer: str) -> str:
     """What is written ahead of a step."""
-    lead = before_answer if index == 0 else ARROW
+    lead = before_answer if index == chain.given else ARROW
     if chain.numbered:
-        lead += f"Step{index + 1}: "
+        lead += _number(index)
     return lead
 
 
@@ -103,4 +122,5 @@ def around_answer(query: Query) -> tuple[str, str]:
     leads = [_before(chain, index, query.before_answer) for index in range(len(chain.steps))]
     steps = [lead + step[0] for lead, step in zip(leads, chain.steps, strict=True)]
     answer_step = chain.answer_step
-    return "".join(steps[:answer_step]) + leads[answer_step], "".join(steps[answer_step + 1 :])
+    before = "".join(steps[chain.given : answer_step]) + leads[answer_step]
+    return before, "".join(steps[answer_step + 1 :])

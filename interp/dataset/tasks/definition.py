@@ -53,6 +53,8 @@ class Definition:
     irrelevant: Operator | None
     """The unrelated task that ablations borrow an operator or answers from."""
     template: Template
+    description: str | None = None
+    """What the operators do, with a skill's name in braces where its symbol goes."""
 
     def names(self, kind: str) -> list[str]:
         """The inputs of a kind, from left to right."""

@@ -11,6 +11,7 @@ from interp.dataset import limits
 from interp.dataset.files.encodings import read_text
 from interp.dataset.tasks.builtin import DATA, word_list
 from interp.dataset.tasks.definition import COMPOSITE, Definition, Template
+from interp.dataset.tasks.description import checked_description
 from interp.dataset.tasks.expressions import (
     Apply,
     Expression,
@@ -51,6 +52,9 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
         _operator(skill, _operands(skill.name, slot, shapes), folder, skill.nested)
         for slot, skill in enumerate(keys.skills)
     ]
+    description = keys.description
+    if description is not None:
+        description = checked_description(description, operators)
     task = Definition(
         name=name,
         operators=tuple(operators),
@@ -59,6 +63,7 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
         holds_out_words=keys.hold_out == "words",
         irrelevant=_operator(keys.irrelevant, 1, folder) if keys.irrelevant else None,
         template=Template.of(keys.template),
+        description=description,
     )
     _check_distinct(task)
     return task

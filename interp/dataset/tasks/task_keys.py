@@ -59,6 +59,7 @@ class TaskKeys(_Keys):
     format_version: StrictInt = Field(FORMAT_VERSION, ge=1)
     composite: str = Field(max_length=500)
     template: str = TEMPLATE
+    description: str | None = Field(None, max_length=limits.DESCRIPTION_CHARACTERS)
     hold_out: Literal["words", "items"] = "words"
     inputs: dict[str, Annotated[InputKeys, BeforeValidator(_listed)]]
     skills: list[SkillKeys] = Field(min_length=2, max_length=limits.SKILLS)

@@ -8,6 +8,7 @@ import pandas as pd
 from interp import registry
 from interp.report.page import cell
 from interp.runs.data import RunData
+from interp.settings.prompts import CHAIN_STYLES
 
 UNSET = "–"
 
@@ -15,7 +16,6 @@ UNSET = "–"
 _IGNORED = ("device", "device_map", "layout", "trust_remote_code", "preset")
 # The settings say what was asked for, and the run's model what was loaded.
 _OF_THE_MODEL = ("model", "dtype", "revision")
-_CHAIN_STYLES = {"cot", "expcot"}
 
 
 def differences(runs: Sequence[RunData]) -> pd.DataFrame:
@@ -86,11 +86,11 @@ def _facts(run: RunData) -> dict[str, str]:
 
 def _text(value: Any) -> str:
     # An option that is newer than a run is absent from it, and it ran as these defaults do.
-    if value is None or value is False or value == "auto":
+    if value is None or value is False or value in ("auto", [False]):
         return UNSET
     return repr(value) if isinstance(value, float) else cell(value)
 
 
 def _only_some_have_chains(runs: Sequence[RunData]) -> bool:
-    has_chain = [cell(run.settings.get("style")) in _CHAIN_STYLES for run in runs]
+    has_chain = [cell(run.settings.get("style")) in CHAIN_STYLES for run in runs]
     return any(has_chain) and not all(has_chain)

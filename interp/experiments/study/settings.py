@@ -45,6 +45,7 @@ class StudyChoice(Settings):
     seed: int = CausalSettings.like("seed", 0)
     operators: str | None = CausalSettings.like("operators", None)
     style: Style = CausalSettings.like("style", "vanilla")
+    describe: bool = CausalSettings.like("describe", False)
     example_order: ExampleOrder = CausalSettings.like("example_order", "shuffled")
     layers: str = CausalSettings.like("layers", "all")
     head_layers: int = CausalSettings.like("head_layers", 3)

@@ -33,7 +33,11 @@ class Cell:
             yield replace(episode, spans=())
 
     def fingerprint(self, episodes: Sequence[Episode]) -> str:
-        return digest(self.place, to_records(episodes), SCORING_VERSION)
+        # Cells that were stored without this axis have no description, and keep their keys.
+        place = dict(self.place)
+        if not place["describe"]:
+            del place["describe"]
+        return digest(place, to_records(episodes), SCORING_VERSION)
 
 
 def digest(*parts: Any) -> str:

@@ -25,7 +25,7 @@ from interp.settings.prompts import (
 
 COUNT_AXES = ("k", "k1", "k2", "kc")
 """Numbers of examples. Figures draw these along x."""
-TREATMENT_AXES = ("style", "example_order", "ablate", "query_kind")
+TREATMENT_AXES = ("style", "describe", "example_order", "ablate", "query_kind")
 """The form of the prompt, and the kind of query. Figures draw a line for each value."""
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
 
@@ -43,7 +43,12 @@ class Grid(Settings):
     k1: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 1, in place of k.")
     k2: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 2, in place of k.")
     kc: Axis[NonNegativeInt] = Field((5,), description="Composite examples.")
-    style: Axis[Style] = Field(("vanilla", "expcot"), description="vanilla, cot, expcot, tags.")
+    style: Axis[Style] = Field(
+        ("vanilla", "expcot"), description="vanilla, cot, expcot, expcot-steps, tags."
+    )
+    describe: Axis[bool] = Field(
+        (False,), description="false, true: whether a sentence first says what the operators do."
+    )
     example_order: Axis[ExampleOrder] = Field(
         ("shuffled",), description="shuffled, composite-first, composite-middle, composite-last."
     )
