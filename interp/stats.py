@@ -6,13 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+Range = tuple[float, float]
+"""The least and the most that a value can be."""
+
+ROUNDING = 1e-6
+"""Means of float32 values near 1 that differ by less than this may differ by rounding alone."""
+
 
 def over_contexts(
     table: pd.DataFrame,
     by: Sequence[str],
     values: Sequence[str],
     skip_missing: bool = False,
-    ranges: Mapping[str, tuple[float, float]] | None = None,
+    ranges: Mapping[str, Range] | None = None,
 ) -> pd.DataFrame:
     """Each value's mean over contexts, with a 95% interval.
 
@@ -42,6 +48,53 @@ def over_contexts(
         columns[f"{value}_low"] = (mean - margin).clip(least, most)
         columns[f"{value}_high"] = (mean + margin).clip(least, most)
     return pd.DataFrame(columns).reset_index()
+
+
+def within_ranges(table: pd.DataFrame, ranges: Mapping[str, Range]) -> pd.DataFrame:
+    """The table with its intervals cut to what each value can be, as a stored run's may not be."""
+    cut = {}
+    for value, (least, most) in ranges.items():
+        for column in (f"{value}_low", f"{value}_high"):
+            if column in table:
+                cut[column] = table[column].clip(least, most)
+    return table.assign(**cut)
+
+
+def largest_rows(rows: pd.DataFrame, value: str) -> pd.DataFrame:
+    """Every row that ties for the largest finite `value`, in order. Empty if there is none."""
+    finite = rows[np.isfinite(rows[value])]
+    return finite[np.isclose(finite[value], finite[value].max(), rtol=ROUNDING, atol=0)]
+
+
+def picked_from(
+    row: pd.Series, value: str, candidates: int, contexts: int, limits: Range = (-np.inf, np.inf)
+) -> pd.Series:
+    """A row of `over_contexts`, with its interval widened to hold for all candidates at once.
+
+    The largest of many means leans high, so its own interval misses too often. This is Bonferroni's
+    correction, which holds however the candidates depend on each other.
+
+    Args:
+        row: Has `value`, `<value>_low` and `<value>_high`.
+        value: The name of what was measured.
+        candidates: The number of rows that it was picked from.
+        contexts: The number of contexts behind its interval.
+        limits: The least and the most that the value can be.
+    """
+    low, high = f"{value}_low", f"{value}_high"
+    # One side may have been cut to the value's range.
+    margin = max(row[value] - row[low], row[high] - row[value])
+    margin *= stats.t.isf(0.025 / candidates, contexts - 1) / stats.t.isf(0.025, contexts - 1)
+    widened = row.copy()
+    widened[low] = np.clip(row[value] - margin, *limits)
+    widened[high] = np.clip(row[value] + margin, *limits)
+    return widened
+
+
+def jackknife_margin(left_out: Sequence[float]) -> float:
+    """Half the width of a 95% interval, from the estimates with each context left out in turn."""
+    contexts = len(left_out)
+    return float(stats.t.ppf(0.975, contexts - 1) * np.sqrt((contexts - 1) * np.var(left_out)))
 
 
 def ratio_of_means(top: pd.Series, bottom: pd.Series) -> pd.Series:
@@ -98,13 +151,17 @@ def with_accuracy(units: pd.DataFrame, by: Sequence[str], more: Sequence[str] = 
 def with_difference(units: pd.DataFrame, by: Sequence[str], more: Sequence[str]) -> pd.DataFrame:
     """The table of `with_accuracy`, where `units` holds paired differences.
 
-    The interval is at least as wide as the share of queries that could change unseen.
+    The interval is at least as wide as the share of queries that could change unseen. Against the
+    observed change it is wider, since those queries would also take the place of some that made it.
     """
     table = _counts_and_means(units, by, more)
     unseen = 1 - 0.025 ** (1 / table["queries"])
+    change = table["accuracy"]
+    lowest = change - unseen * np.maximum(1, 1 + change)
+    highest = change + unseen * np.maximum(1, 1 - change)
     return table.assign(
-        accuracy_low=np.minimum(table["accuracy_low"], table["accuracy"] - unseen).clip(-1, 1),
-        accuracy_high=np.maximum(table["accuracy_high"], table["accuracy"] + unseen).clip(-1, 1),
+        accuracy_low=np.minimum(table["accuracy_low"], lowest).clip(-1, 1),
+        accuracy_high=np.maximum(table["accuracy_high"], highest).clip(-1, 1),
     )
 
 

@@ -40,11 +40,10 @@ def bars(run: RunData, rows: pd.DataFrame) -> go.Figure:
     for (kind, group), layers in drawn.groupby(["query_kind", "group"], sort=False):
         row, column = places[kind]
         name = style.label(_legend_name(group))
-        errors = layers["per_token_high"] - layers["per_token"]
         figure.add_bar(
             x=[f"layer {layer}" for layer in layers["layer"]],
             y=layers["per_token"].tolist(),
-            error_y={"array": errors.tolist(), "thickness": 1},
+            error_y=style.error_bars(layers, "per_token", thickness=1),
             name=name,
             legendgroup=name,
             marker_color=palette(group),

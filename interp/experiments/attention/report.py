@@ -1,26 +1,31 @@
 """The report of `attention`."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pandas as pd
 
-from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, QUERY, SINK
+from interp.dataset.labels import ALL_KINDS, LEARNED_SINK, OUR_GROUPS, QUERY, SINK
 from interp.experiments.attention import figures, verdicts
+from interp.experiments.attention.means import RANGES
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
+from interp.stats import within_ranges
 
 MEASURES = {
     "enrichment": Measure(
         "Attention for each group's size",
         "enrichment",
         "A group's share of attention over its share of tokens: 1 is what even attention gives.",
+        limits=RANGES["enrichment"],
     ),
     "mass": Measure(
         "Where all the attention goes",
         "share of attention",
         "A run's shares sum to 1.",
+        limits=RANGES["mass"],
     ),
 }
 
@@ -30,6 +35,7 @@ _FEW_LAYERS = 6
 
 
 def draw(run: RunData) -> Report:
+    run = _within_ranges(run)
     layers = run.arrays["layers"].tolist()
     chosen_layers = _chosen_layers(layers)
     findings = verdicts.findings(run, figures.lead_kind(run))
@@ -38,10 +44,11 @@ def draw(run: RunData) -> Report:
     if "preference" in run.tables:
         table = run.tables["preference"]
         preference = table[table["group"] == ALL_KINDS].drop(columns="group")
-        best_head = preference.loc[preference["preference"].idxmax()]
-        findings.append(verdicts.head_finding(best_head))
+        best_head = verdicts.strongest_head(preference, _contexts_with_preference(run))
+        findings.append(verdicts.head_finding(best_head, len(preference)))
         sections += _head_sections(preference)
-        shaded_layer = best_head["layer"]
+        if best_head is not None:
+            shaded_layer = best_head["layer"]
     sections += _context_sections(run, shaded_layer)
     return Report("Where does the query look?", findings, _digest(run, chosen_layers), sections)
 
@@ -56,7 +63,25 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
     return over_depth(runs, _curves_of)
 
 
+def _within_ranges(run: RunData) -> RunData:
+    tables = {name: within_ranges(table, RANGES) for name, table in run.tables.items()}
+    return replace(run, tables=tables)
+
+
+def _contexts_with_preference(run: RunData) -> int:
+    """Those with two kinds of query or more, and an example of one of these kinds."""
+    table = run.tables["per_context"]
+    count = 0
+    for _, rows in table[table["tokens"] > 0].groupby("context_id"):
+        query_kinds = set(rows["query_kind"])
+        shown_kinds = set(rows["group"]) - set(OUR_GROUPS)
+        if len(query_kinds) > 1 and query_kinds & shown_kinds:
+            count += 1
+    return count
+
+
 def _curves_of(run: RunData) -> Curves:
+    run = _within_ranges(run)
     lead = figures.lead_kind(run)
     for group, rows in _from_lead_kind(run, "summary").groupby("group", sort=False):
         if group in _NOT_EXAMPLES:
@@ -101,6 +126,7 @@ def _group_sections(run: RunData, bar_layers: list[int]) -> list[Section]:
         note += f" The first {drawn} kinds of query are drawn; the tables have all."
     queries = "each kind of query" if run.own_prompts else "composite queries"
     source = {"last": "its last token", "mean": "all its tokens"}[run.settings["position"]]
+    described = " The description is unlabelled." if run.settings.get("describe") else ""
     weighted = ""
     if run.settings["norm_weighted"]:
         weighted = " weighted by the norm of each token's contribution,"
@@ -111,15 +137,15 @@ def _group_sections(run: RunData, bar_layers: list[int]) -> list[Section]:
             figures.bars(run, examples[examples["layer"].isin(bar_layers)]),
             f"Mean attention from the query ({source}) to one token of each kind of example,"
             f"{weighted} averaged over heads and without the sinks. Equal bars mean that the query "
-            "does not single out examples of its own kind. The last examples draw the most, so "
-            f"with few contexts the bars also reflect which kind came last. {note}",
+            "does not single out examples of its own kind. The last examples draw the most, and "
+            f"the bars do not allow for where each kind stands. {note}",
         ),
         Section(
             "mass",
             "Where all the attention goes",
             figures.group_curves(run, summary, "mass"),
             "The share of attention that each group gets; in each layer the shares sum to 1. "
-            f"Larger groups get more for their size alone. {note}",
+            f"Larger groups get more for their size alone.{described} {note}",
         ),
         Section(
             "enrichment",

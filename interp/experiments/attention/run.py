@@ -11,6 +11,8 @@ from interp.dataset.labels import UNLABELLED
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
 from interp.experiments.attention import analysis
+from interp.experiments.attention.balance import balance_last_kind
+from interp.experiments.attention.means import MEASURES, attention_means, preference_means
 from interp.experiments.attention.settings import AttentionSettings
 from interp.experiments.setup import Setup
 from interp.model.readers.attention import Attention, AttentionReader
@@ -20,17 +22,14 @@ from interp.outcome import Outcome
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL
-from interp.stats import over_contexts
-
-_MEASURES = ["mass", "per_token", "enrichment"]
 
 Cells = list[tuple[str, str]]
-"""Each part of stacked kind of example."""
+"""Each part of each kind of example."""
 
 
 @takes(AttentionSettings)
 def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
-    """Measure attention from queries to stacked group of examples, per layer and head.
+    """Measure attention from queries to each group of examples, per layer and head.
 
     Args:
         model: One from `interp.load`, or anything that `interp.load` takes.
@@ -45,14 +44,11 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 
 def run(model: Any, settings: AttentionSettings) -> Outcome:
-    episodes = sample_episodes(settings)
-    if not all(episode.context for episode in episodes):
-        advice = "raise k or kc" if settings.prompts is None else "every prompt needs a context"
-        raise InterpError(f"There are no examples to attend to: {advice}.")
+    episodes = _episodes(settings)
     setup = Setup(model, settings, episodes)
     _check_tokens(setup)
     groups, cells = _own_groups(episodes) if setup.own_prompts else _task_groups(setup)
-    if setup.model.info.frame.is_chat and UNLABELLED not in groups:
+    if setup.model.info.frame.is_chat or any(map(_has_unlabelled_text, episodes)):
         groups.append(UNLABELLED)
     weight_by = settings.site if settings.norm_weighted else None
 
@@ -70,6 +66,19 @@ def run(model: Any, settings: AttentionSettings) -> Outcome:
         if context == 0:
             arrays = {"token_attention": measured.context.astype("float32")}
     return setup.finish("attention", _tables(pieces, setup.own_prompts), arrays)
+
+
+def _episodes(settings: AttentionSettings) -> list[Episode]:
+    episodes = sample_episodes(settings)
+    if settings.prompts is not None:
+        if not all(episode.context for episode in episodes):
+            raise InterpError("There are no examples to attend to: every prompt needs a context.")
+        return episodes
+    if not episodes[0].spans:
+        raise InterpError("There are no examples to attend to: raise k or kc.")
+    if settings.example_order == "shuffled":
+        return balance_last_kind(episodes, settings.seed)
+    return episodes
 
 
 def _check_tokens(setup: Setup) -> None:
@@ -91,8 +100,6 @@ def _own_groups(episodes: Sequence[Episode]) -> tuple[list[str], Cells]:
     spans = [span for episode in episodes for span in episode.spans]
     labelled = {span.kind for span in spans}
     groups = [kind for kind in kinds_of(episodes) if kind in labelled]
-    if any(_has_unlabelled_text(episode) for episode in episodes):
-        groups.append(UNLABELLED)
     return groups, list(dict.fromkeys((span.kind, span.part) for span in spans))
 
 
@@ -128,17 +135,11 @@ def _tables(pieces: dict[str, list[pd.DataFrame]], own_prompts: bool) -> dict[st
     stacked = {name: pd.concat(tables, ignore_index=True) for name, tables in pieces.items()}
 
     def means(name: str, *keys: str) -> pd.DataFrame:
-        by = ["query_kind", "layer", *keys]
-        sizes = stacked[name].groupby(by, sort=False)["tokens"].mean().to_numpy()
-        # A user's contexts need not all show every kind.
-        return over_contexts(stacked[name], by, _MEASURES, skip_missing=own_prompts).assign(
-            tokens=sizes
-        )
+        return attention_means(stacked[name], keys, own_prompts)
 
     tables = {"summary": means("groups", "group"), "heads": means("heads", "head", "group")}
     if "preference" in stacked:
-        by = ["group", "layer", "head"]
-        tables["preference"] = over_contexts(stacked["preference"], by, ["preference"])
+        tables["preference"] = preference_means(stacked["preference"])
     if "examples" in stacked:
         tables |= {"parts": means("parts", "group", "part"), "examples": stacked["examples"]}
     sinks = stacked["tokens"].query("group == 'sink'").drop(columns="group").reset_index(drop=True)
@@ -150,6 +151,6 @@ def _tables(pieces: dict[str, list[pd.DataFrame]], own_prompts: bool) -> dict[st
 
 
 def _over_heads(table: pd.DataFrame) -> pd.DataFrame:
-    values = ["tokens", *_MEASURES]
+    values = ["tokens", *MEASURES]
     keys = [name for name in table if name not in ("head", *values)]
     return table.groupby(keys, sort=False, as_index=False)[values].mean()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from interp import registry
@@ -11,6 +12,7 @@ from interp.report.comparison import Additions
 from interp.report.curves import COUNT_TITLES, DEPTH, Measure
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
+from interp.stats import largest_rows
 
 
 def draw(run: RunData) -> Report:
@@ -23,7 +25,7 @@ def draw(run: RunData) -> Report:
         Its report: what differs, the overlaid curves, and whatever the experiment adds.
     """
     experiment = run.settings["compared"]
-    differing, summary = run.tables["runs"], run.tables["summary"]
+    differing, summary = run.tables["runs"], _within_limits(run.tables["summary"])
     draw_additions = registry.comparison(experiment).draw
     additions = draw_additions(run.tables) if draw_additions else Additions()
     sections = [
@@ -34,11 +36,28 @@ def draw(run: RunData) -> Report:
     ]
     peaks = _peaks(summary)
     if len(peaks):
-        reading = "Each curve's point furthest from zero. Picked from many, it leans that way."
+        reading = (
+            "Each curve's point furthest from zero, on either side. Picked from many, it leans "
+            "that way, and its interval does not allow for that."
+        )
         sections.append(Section("extremes", "Where each curve peaks", peaks, reading))
     findings = [*_what_differs(differing), *additions.findings]
     digest = peaks if len(peaks) else differing
     return Report(f"How do these {experiment} runs differ?", findings, digest, sections)
+
+
+def _measure(rows: pd.DataFrame) -> Measure:
+    """For the rows of one measure, which belongs to one experiment."""
+    experiment, name = rows[["part", "measure"]].iloc[0]
+    return registry.report_module(experiment).MEASURES[name]
+
+
+def _within_limits(summary: pd.DataFrame) -> pd.DataFrame:
+    """With intervals cut to what each measure can be, as a stored run's may not be."""
+    summary, bounds = summary.copy(), ["value_low", "value_high"]
+    for _, rows in summary.groupby("measure"):
+        summary.loc[rows.index, bounds] = rows[bounds].clip(*_measure(rows).limits)
+    return summary
 
 
 def _what_differs(differing: pd.DataFrame) -> list[str]:
@@ -54,8 +73,7 @@ def _what_differs(differing: pd.DataFrame) -> list[str]:
 def _overlay_sections(summary: pd.DataFrame) -> Iterator[Section]:
     labels = summary["run"].unique().tolist()
     for (name, axis), rows in summary.groupby(["measure", "axis"], sort=False):
-        experiment = rows["part"].iloc[0]  # A measure belongs to one.
-        measure = registry.report_module(experiment).MEASURES[name]
+        measure = _measure(rows)
         figure = overlay(rows, measure, axis, labels)
         reading = _reading(rows, measure, axis)
         if axis == DEPTH:
@@ -85,17 +103,19 @@ def _reading(rows: pd.DataFrame, measure: Measure, axis: str) -> str:
 
 def _peaks(summary: pd.DataFrame) -> pd.DataFrame:
     peaks = []
-    measured = summary.dropna(subset="value")
+    measured = summary[np.isfinite(summary["value"].astype(float))]
     for (measure, _, panel), rows in measured.groupby(["measure", "axis", "panel"], sort=False):
         for label, curve in rows.groupby("run", sort=False):
-            peak = curve.loc[curve["value"].abs().idxmax()]
+            furthest = largest_rows(curve.assign(size=curve["value"].abs()), "size")
+            peak = furthest.loc[furthest["x"].idxmin()]
+            tied = f", and {len(furthest) - 1} more" if len(furthest) > 1 else ""
             peaks.append(
                 {
                     "measure": measure,
                     "panel": panel,
                     "run": label,
                     "peak": style.estimate(peak, "value"),
-                    "at": _where(peak),
+                    "at": _where(peak) + tied,
                 }
             )
     return pd.DataFrame(peaks)

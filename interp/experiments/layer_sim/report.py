@@ -5,13 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from interp.experiments.layer_sim import figures
+from interp.experiments.layer_sim import figures, verdicts
 from interp.experiments.layer_sim.cosines import Cosine
+from interp.experiments.layer_sim.means import RANGES
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
+from interp.stats import within_ranges
 
 MEASURES = {
     "gap": Measure(
@@ -20,6 +22,7 @@ MEASURES = {
         "Mean similarity within kinds minus that between them. Kinds also differ in their tokens,"
         " so a gap alone does not show composition. A dotted line is what length alone gives.",
         one_scale=False,
+        limits=RANGES["gap"],
     ),
 }
 
@@ -28,13 +31,10 @@ _DIGEST_LAYERS = 7
 
 def draw(run: RunData) -> Report:
     summary, layers = run.tables["summary"], run.arrays["layers"].tolist()
-    findings = []
-    for cosine in Cosine:
-        largest = _largest_gap(summary, cosine)
-        if largest is not None:
-            findings.append(_finding(largest))
+    peaks = {cosine: verdicts.largest_gap(summary, cosine, len(run.episodes)) for cosine in Cosine}
+    findings = [verdicts.finding(peak) for peak in peaks.values() if peak is not None]
 
-    largest_raw = _largest_gap(summary, Cosine.RAW)
+    largest_raw = peaks[Cosine.RAW]
     peak_layer = layers[0] if largest_raw is None else largest_raw["layer"]
     spaced_layers = [layers[index] for index in style.spaced(len(layers), _DIGEST_LAYERS)]
     digest = _digest(summary, [*spaced_layers, peak_layer])
@@ -49,13 +49,8 @@ def draw(run: RunData) -> Report:
 
 def answer(run: RunData) -> str:
     """For `study`: a short answer that says no more than the tests show."""
-    largest = _largest_gap(run.tables["summary"], Cosine.CENTRED)
-    if largest is None:
-        return "Centred similarity is undefined: the queries' activations are all the same."
-    return (
-        f"The centred gap in similarity is largest in layer {largest['layer']}, at "
-        f"{style.estimate(largest, 'gap')}; the queries' operators alone can cause such a gap."
-    )
+    peak = verdicts.largest_gap(run.tables["summary"], Cosine.CENTRED, len(run.episodes))
+    return verdicts.short_answer(peak)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:
@@ -64,28 +59,8 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
 
 
 def _curves_of(run: RunData) -> Curves:
-    for cosine, rows in run.tables["summary"].groupby("measure", sort=False):
+    for cosine, rows in within_ranges(run.tables["summary"], RANGES).groupby("measure", sort=False):
         yield curve_rows(rows, "gap", "gap", f"{cosine} cosine", rows.get("length_gap", np.nan))
-
-
-def _largest_gap(summary: pd.DataFrame, cosine: Cosine) -> pd.Series | None:
-    """The row of the earliest layer with the largest gap, or None if no layer's is defined."""
-    rows = summary[summary["measure"] == cosine].dropna(subset="gap").sort_values("layer")
-    if rows.empty:
-        return None
-    return rows.loc[rows["gap"].idxmax()]
-
-
-def _finding(row: pd.Series) -> str:
-    text = (
-        f"The {row['measure']} gap is largest in layer {row['layer']}: {row['within']:.3f} within "
-        f"kinds and {row['between']:.3f} between them."
-    )
-    if "length_gap" in row:
-        text += f" Of that gap of {row['gap']:.3f}, length alone gives {row['length_gap']:.3f}."
-    if row["layer"] == 0:
-        text += " So early, that reflects which tokens a query holds."
-    return text
 
 
 def _digest(summary: pd.DataFrame, layers: list[int]) -> pd.DataFrame:

@@ -12,7 +12,6 @@ from jaxtyping import Float
 from interp.dataset import limits
 from interp.dataset.catalogue import read_files, sample_episodes
 from interp.dataset.files.own_prompts import check_comparable
-from interp.dataset.labels import ALL_KINDS
 from interp.errors import InterpError
 from interp.experiments.layer_sim.analysis import (
     Similarity,
@@ -21,13 +20,13 @@ from interp.experiments.layer_sim.analysis import (
     similarity,
 )
 from interp.experiments.layer_sim.cosines import Cosine
+from interp.experiments.layer_sim.means import mean_tables
 from interp.experiments.layer_sim.settings import LayerSimSettings
 from interp.experiments.setup import Setup
 from interp.outcome import Outcome
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.model import DEFAULT_MODEL
-from interp.stats import over_contexts
 
 # Rounding errors add up over the layers to a few times the dtype's own step.
 _ROUNDING_MARGIN = 20
@@ -79,16 +78,7 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
             }
     _warn_of_rounding(setup, np.min(spreads, axis=0))
     per_context = pd.concat(rows, ignore_index=True)
-    values = ["within", "between", "gap"]
-    if setup.own_prompts:
-        values.append("length_gap")
-    means = over_contexts(per_context, ["kinds", "measure", "layer"], values)
-    overall = means["kinds"] == ALL_KINDS
-    tables = {
-        "summary": means[overall].drop(columns="kinds").reset_index(drop=True),
-        "pairs": means[~overall].reset_index(drop=True),
-        "per_context": per_context,
-    }
+    tables = mean_tables(per_context) | {"per_context": per_context}
     return setup.finish("layer-sim", tables, arrays)
 
 
