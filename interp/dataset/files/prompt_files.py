@@ -115,7 +115,9 @@ def _nested(row: Row) -> dict[str, object]:
         except ValidationError as error:
             raise row.error(f"bad {name}: {error.errors()[0]['msg']}.") from None
     chain = fields.get("chain")
-    if chain and not (all(chain.steps) and 0 <= chain.given <= chain.answer_step < len(chain.steps)):
+    if chain and not (
+        all(chain.steps) and 0 <= chain.given <= chain.answer_step < len(chain.steps)
+    ):
         raise row.error("bad chain: a step is empty, or answer_step is not among those to write.")
     return fields
 

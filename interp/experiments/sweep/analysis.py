@@ -7,16 +7,21 @@ nested, so a difference is taken within the unit.
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
+from interp.dataset.grading import ChainFailure
 from interp.experiments.sweep.settings import AXES, COUNT_AXES, TREATMENT_AXES
+from interp.settings.prompts import CHAIN_STYLES
 from interp.stats import with_accuracy, with_difference
 
-_CHAINED_STYLES = ("cot", "expcot")
 _UNIT = ["seed", "context"]
 _KEPT_APART = ("task", "query_kind")  # Their values ask different queries, so none is paired.
 _SCORES = ["accuracy", "logp_answer"]
-_MEASURED_COLUMNS = r"^(logp_answer|chain_written|step\d+_correct|cut_off)$"
+_MEASURED_COLUMNS = (
+    rf"^(logp_answer|chain_written|step\d+_correct|cut_off|{'|'.join(ChainFailure)})$"
+)
 
 
 class Sweep:
@@ -36,12 +41,15 @@ class Sweep:
     """
 
     def __init__(self, results: pd.DataFrame, cells: pd.DataFrame) -> None:
+        if "describe" not in cells:  # A sweep stored without this axis had no descriptions.
+            results, cells = results.assign(describe=False), cells.assign(describe=False)
         self.axes = [axis for axis in AXES if axis in cells and axis not in _UNIT]
         self.levels = {axis: cells[axis].unique().tolist() for axis in self.axes}
         self.varied = [axis for axis in self.axes if len(self.levels[axis]) > 1]
         self.counts = [axis for axis in self.varied if axis in COUNT_AXES]
         self.treatments = [axis for axis in self.varied if axis in TREATMENT_AXES]
 
+        self._results = results
         accuracy = results["correct"].rename("accuracy")
         shares = pd.get_dummies(results["class"], prefix="share", dtype=float)
         measured = results.filter(regex=_MEASURED_COLUMNS)
@@ -67,7 +75,7 @@ class Sweep:
             conditions_of_unit = units.groupby(_UNIT)["queries"].transform("size")
             units = units[conditions_of_unit == n_conditions]
         extras = units.groupby(list(by), sort=False)[self.extras].mean().reset_index()
-        return with_accuracy(units, by, ["logp_answer"]).merge(extras)
+        return _allowing_for_skew(with_accuracy(units, by, ["logp_answer"])).merge(extras)
 
     def changes(self, axis: str, by: Sequence[str]) -> pd.DataFrame:
         """The paired difference of each value of `axis` from its first.
@@ -89,9 +97,25 @@ class Sweep:
         for score in _SCORES:
             pairs[score] -= pairs[f"{score}_baseline"]
         if axis == "style":  # Log-probabilities given a chain do not compare with any others.
-            chained = pairs[axis].isin(_CHAINED_STYLES) | (baseline in _CHAINED_STYLES)
+            chained = pairs[axis].isin(CHAIN_STYLES) | (baseline in CHAIN_STYLES)
             pairs["logp_answer"] = pairs["logp_answer"].mask(chained)
         return with_difference(pairs, by, ["logp_answer"])
+
+    def failures(self, by: Sequence[str]) -> pd.DataFrame:
+        """How many chains of thought fail in each way.
+
+        Args:
+            by: The axes to keep apart.
+
+        Returns:
+            A row per condition whose style allows a failure: `by`, its number of `outputs`, and a
+            count for each `ChainFailure`, which is NaN where the style rules that one out.
+        """
+        names = [failure.value for failure in ChainFailure if failure in self._results]
+        possible = self._results[self._results[names].notna().any(axis=1)]
+        groups = possible.groupby(list(by), sort=False)
+        counts = {name: groups[name].sum(min_count=1) for name in names}
+        return pd.DataFrame({"outputs": groups.size(), **counts}).reset_index()
 
     def differences(self) -> pd.DataFrame:
         """Every change along one axis with all the others held fixed.
@@ -116,3 +140,16 @@ class Sweep:
         pooled["queries"] = groups["queries"].max()
         cells_averaged = math.prod(len(self.levels[axis]) for axis in self.axes if axis not in by)
         return pooled[groups.size() == cells_averaged].reset_index()
+
+
+def _allowing_for_skew(means: pd.DataFrame) -> pd.DataFrame:
+    """Log-probabilities end at 0, and have a long tail below that few contexts often miss.
+
+    So the interval's lower end is that of the log of the loss, by the delta method. The stretch
+    stops growing once the margin is as large as the mean, where that method means little.
+    """
+    mean = means["logp_answer"]
+    margin = mean - means["logp_answer_low"]
+    stretch = exprel(np.fmin(margin / mean.abs(), 1))
+    high = means["logp_answer_high"].clip(upper=0)
+    return means.assign(logp_answer_low=mean - margin * stretch, logp_answer_high=high)

@@ -17,6 +17,7 @@ MEASURES = {
         "Accuracy",
         "accuracy",
         "Where a sweep has several tasks, or varies another count too, its points are their means.",
+        limits=(0, 1),
     ),
 }
 
@@ -31,9 +32,14 @@ def draw(run: RunData) -> Report:
     for axis in sweep.counts:
         sections += _figure_sections(sweep, axis)
     sections += _table_sections(run, sweep)
+    findings = [
+        *verdicts.findings(sweep),
+        *verdicts.failure_findings(sweep),
+        *verdicts.word_cautions(run.settings["queries"]),
+    ]
     return Report(
         "Does the model compose?",
-        list(verdicts.findings(sweep)),
+        findings,
         _digest(sweep),
         sections,
         incomplete=any(run.tables["cells"]["error"]),
@@ -65,7 +71,7 @@ def _curves_of(sweep: Sweep, label: str, axis: str, panel_axes: list[str]) -> Cu
     means = sweep.means(["model", *panel_axes, axis]).sort_values(axis, kind="stable")
     for (model, *values), rows in means.groupby(["model", *panel_axes], sort=False):
         condition = ", ".join(
-            f"ablate={value}" if treatment == "ablate" else value
+            f"{treatment}={value}" if treatment in ("ablate", "describe") else value
             for treatment, value in zip(panel_axes, values, strict=True)
         )
         curve = curve_rows(rows, "accuracy", "accuracy", f"{condition} queries")
@@ -156,6 +162,22 @@ def _figure_sections(sweep: Sweep, axis: str) -> Iterator[Section]:
         )
 
 
+def _failed_chains_section(sweep: Sweep) -> Iterator[Section]:
+    by = list(dict.fromkeys(["style", *_condition_axes(sweep), *sweep.counts]))
+    counts = sweep.failures(by)
+    if counts.empty:
+        return
+    for name in counts.columns.drop(by):
+        counts[name] = ["–" if pd.isna(count) else f"{count:.0f}" for count in counts[name]]
+    yield Section(
+        "failed-chains",
+        "Two ways in which chains fail",
+        counts,
+        "How many outputs drop an operator when they copy the input, and how many have ??? in "
+        "place of the answer. One output can do both. A dash marks what the style rules out.",
+    )
+
+
 def _table_sections(run: RunData, sweep: Sweep) -> Iterator[Section]:
     by = ["model", *sweep.treatments]
     means = sweep.means(by)
@@ -176,8 +198,9 @@ def _table_sections(run: RunData, sweep: Sweep) -> Iterator[Section]:
             "Chains of thought",
             chains.dropna(subset="chain_written"),
             "How often a chain was written, each step was right, and the final answer was. A "
-            f"composite's first step only repeats its input.{averaged}",
+            f"composite's first step only repeats its input, and expcot-steps gives it.{averaged}",
         )
+    yield from _failed_chains_section(sweep)
     wrong = run.tables["results"].query("not correct")
     columns = [*sweep.varied, "query", "answer", "output", "class"]
     yield Section(

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from interp.dataset.episode import Episode
+from interp.dataset.grading import chain_failures
 from interp.errors import InterpError
 from interp.experiments.sweep import grid, worker
 from interp.experiments.sweep.analysis import Sweep
@@ -87,7 +88,7 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
 
     table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
     notes = _warn(table, ran)
-    tables = _tables(table, scored, len(episodes[0]), len(cells))
+    tables = _tables(table, scored, episodes)
     all_episodes = [episode for of_cell in episodes for episode in of_cell]
     outcome = _outcome("sweep", settings, ran, notes, all_episodes, tables)
     if settings.out is not None:
@@ -195,7 +196,7 @@ def _compute(
 
 
 def _tables(
-    cells: pd.DataFrame, scored: list[Rows | worker.Failure], contexts: int, cells_per_model: int
+    cells: pd.DataFrame, scored: list[Rows | worker.Failure], episodes: list[list[Episode]]
 ) -> dict[str, pd.DataFrame]:
     places = cells.drop(columns=["key", "error"]).to_dict("records")
     records = []
@@ -203,10 +204,16 @@ def _tables(
         if isinstance(rows, worker.Failure):
             continue
         # `context` counts within the cell, and `context_id` within the run's episodes.
-        first_id = number % cells_per_model * contexts
-        for row in rows:
+        cell = number % len(episodes)
+        first_id = cell * len(episodes[cell])
+        queries = [query for episode in episodes[cell] for query in episode.queries]
+        for row, query in zip(rows, queries, strict=True):
             context = row["context_id"]
-            records.append({**place, "context": context, **row, "context_id": first_id + context})
+            record = {**place, "context": context, **row, "context_id": first_id + context}
+            # Judged here and not by the worker, so that stored cells get them too.
+            for failure, shown in chain_failures(query, row["output"]).items():
+                record[failure.value] = float(shown)
+            records.append(record)
     results = pd.DataFrame(records).drop(columns="kind")
     analysis = Sweep(results, cells)
     return {

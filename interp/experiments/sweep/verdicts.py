@@ -1,16 +1,26 @@
 """What a sweep's numbers support, in plain words."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from interp.dataset.grading import ChainFailure
 from interp.experiments.sweep.analysis import Sweep
 from interp.report import style
 from interp.report.wording import side
 
+HURT, HELP = "Yes.", "No, they help."
+
 _MOST_SENTENCES = 4
+# A built-in list leaves about this many query words. Past it they recur, and their luck stays.
+_MOST_QUERIES_PER_SEED = 300
 # A value of these axes says what it is. The others need their axis's name, as in `ablate=none`.
 _SELF_EXPLAINING = ("model", "task", "style", "example_order")
+_FAILURES = {
+    ChainFailure.DROPS_OPERATOR: "drop an operator when they copy the input",
+    ChainFailure.ANSWER_MISSING: "have ??? in place of the answer",
+}
 
 
 def findings(sweep: Sweep) -> Iterator[str]:
@@ -18,6 +28,38 @@ def findings(sweep: Sweep) -> Iterator[str]:
     for axis in sweep.counts + sweep.treatments:
         if axis != "query_kind":
             yield from _findings_along(sweep, axis)
+
+
+def failure_findings(sweep: Sweep) -> Iterator[str]:
+    """How many chains of thought fail in each way, where the examples are most."""
+    by = [axis for axis in sweep.varied if axis in ("model", "query_kind")]
+    by += ["style", *sweep.counts[:1]]
+    counts = sweep.failures(by)
+    for axis in sweep.counts[:1]:
+        counts = counts[counts[axis] == max(sweep.levels[axis])]
+    pooled = [axis for axis in sweep.varied if axis not in by]
+    note = f" Counted over {', '.join(pooled)}." if pooled else ""
+    sentences = []
+    for row in counts.to_dict("records"):
+        seen = [
+            f"{row[name]:.0f} {text}" for name, text in _FAILURES.items() if row.get(name, 0) > 0
+        ]
+        if seen:
+            outputs = f"Of {row['outputs']} outputs ({condition_name(row, by)})"
+            sentences.append(f"{outputs}, {' and '.join(seen)}.{note}")
+    yield from sentences[:_MOST_SENTENCES]
+    if len(sentences) > _MOST_SENTENCES:
+        yield "The report's table has the failed chains of the other conditions."
+
+
+def word_cautions(queries_per_seed: int) -> Iterator[str]:
+    """Where the queries are so many that the seed's choice of words outweighs them."""
+    if queries_per_seed > _MOST_QUERIES_PER_SEED:
+        yield (
+            f"Each seed's {queries_per_seed} queries come from one pool of words, so the intervals "
+            "hold for those words and are too narrow for words in general. Use more seeds, with "
+            "fewer queries each."
+        )
 
 
 def short_answer(differences: pd.DataFrame, fewest: int, most: int) -> str:
@@ -29,15 +71,18 @@ def short_answer(differences: pd.DataFrame, fewest: int, most: int) -> str:
         change,
         "accuracy",
         middle=0,
-        below="Yes.",
-        above="No, they help.",
+        below=HURT,
+        above=HELP,
         unclear="Too small to tell.",
     )
-    return (
+    answer = (
         f"{verdict} From {fewest} to {most} examples of each simple task, composite accuracy "
-        f"changes by {style.estimate(change, 'accuracy', '+.2f')}, and the right answer's "
-        f"log-probability by {style.estimate(change, 'logp_answer', '+.2f')}."
+        f"changes by {style.estimate(change, 'accuracy', '+.2f')}"
     )
+    if not math.isfinite(change["logp_answer"]):
+        return f"{answer}."
+    log_probability = style.estimate(change, "logp_answer", "+.2f")
+    return f"{answer}, and the right answer's log-probability by {log_probability}."
 
 
 def condition_name(row: pd.Series | dict, axes: Sequence[str]) -> str:
@@ -77,6 +122,4 @@ def _findings_along(sweep: Sweep, axis: str) -> Iterator[str]:
 def _caveat(change: pd.Series) -> str:
     if change["contexts"] == 1:
         return ", in one context, which gives no interval"
-    if change["accuracy_low"] <= 0 <= change["accuracy_high"]:
-        return ": too small to tell"
-    return ""
+    return side(change, "accuracy", middle=0, below="", above="", unclear=": too small to tell")

@@ -1,6 +1,9 @@
+from collections import Counter
+
 import pytest
 
 import interp
+from interp.experiments.sweep.grid import cells
 from interp.experiments.sweep.presets import PRESETS
 from interp.experiments.sweep.settings import SweepSettings
 
@@ -10,9 +13,18 @@ from interp.experiments.sweep.settings import SweepSettings
 def test_presets_shrink_and_draw(preset, model):
     tasks = list(SweepSettings.of(preset=preset).task[-2:])
     small = {"k": [1, 2]} if len(SweepSettings.of(preset=preset).k) > 1 else {"k": 1}
-    small |= {"k1": [1, 2]} if preset == "figure3" else {}
+    small |= {"k1": [1, 2]} if preset.startswith("figure3") else {}
     small |= {"kc": [1, 2] if preset == "figure13" else 1}
     result = interp.sweep(model, preset=preset, task=tasks, queries=1, seed=[0, 1], **small)
     assert not any(result.tables["cells"]["error"])
     assert bool(result.figures()) == (preset != "table3")
     assert "Accuracy in each condition" in result._repr_html_()
+
+
+def test_the_presets_hold_what_the_paper_says():
+    figure20 = SweepSettings.of(preset="figure20")
+    assert (figure20.style, figure20.kc, len(figure20.task)) == (("expcot",), (1, 2, 5, 10), 9)
+    first = cells(SweepSettings.of(preset="figure3-no-skill2"))[0]
+    inputs = next(first.episodes()).context.split("input: ")[1:]
+    forms = Counter(("*" in text, "#" in text) for text in inputs)
+    assert forms == {(True, False): 2, (True, True): 5}
