@@ -138,7 +138,8 @@ def _group_sections(run: RunData, bar_layers: list[int]) -> list[Section]:
             f"Mean attention from the query ({source}) to one token of each kind of example,"
             f"{weighted} averaged over heads and without the sinks. Equal bars mean that the query "
             "does not single out examples of its own kind. The last examples draw the most, and "
-            f"the bars do not allow for where each kind stands. {note}",
+            "the bars do not allow for where each kind stands. The ratio in the findings pools "
+            f"all other kinds, so it can exceed 1 where one of them gets more. {note}",
         ),
         Section(
             "mass",

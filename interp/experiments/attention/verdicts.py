@@ -98,7 +98,7 @@ def short_answer(run: RunData) -> str:
     return (
         f"{verdict} Per token and over all layers measured, a composite query gives composite "
         f"examples {style.estimate(ratio, 'ratio')} times the attention that it gives simple "
-        f"ones at the same distance. {sinks}"
+        f"ones, taken together, at the same distance. {sinks}"
     )
 
 
