@@ -49,7 +49,10 @@ def _spelling(name: str, default: Any) -> str:
 def _parsing(annotation: Any) -> dict[str, Any]:
     if annotation is bool:
         return {"is_flag": True}
-    return {"multiple": True, "callback": _last_value, **_value_type(annotation)}
+    parsing = {"multiple": True, "callback": _last_value, **_value_type(annotation)}
+    if annotation == tuple[bool, ...]:  # A sweep's axis, for what other commands take as a switch.
+        parsing |= {"is_flag": False, "flag_value": "true"}
+    return parsing
 
 
 def _last_value(_context: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:

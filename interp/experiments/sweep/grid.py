@@ -14,7 +14,7 @@ from interp.runs import store
 from interp.settings.prompts import EpisodeSettings, task_name
 
 # Raise this when scoring changes, so that cells stored before the change are computed again.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,7 @@ class Cell:
             yield replace(episode, spans=())
 
     def fingerprint(self, episodes: Sequence[Episode]) -> str:
-        # Cells that were stored without this axis have no description, and keep their keys.
-        place = dict(self.place)
-        if not place["describe"]:
-            del place["describe"]
-        return digest(place, to_records(episodes), SCORING_VERSION)
+        return digest(self.place, to_records(episodes), SCORING_VERSION)
 
 
 def digest(*parts: Any) -> str:

@@ -10,6 +10,7 @@ from scipy import stats
 
 import interp
 from interp import registry
+from interp.cli.main import main
 from interp.experiments.sweep import verdicts, worker
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.grid import cells
@@ -20,12 +21,12 @@ RUNS = Path(__file__).parents[2] / "runs"
 SMALL = {"k": [1, 2], "kc": 1, "queries": 2, "queries_per_context": 1}
 
 
-def test_cells_without_a_description_keep_the_released_keys():
+def test_cells_with_and_without_a_description_are_stored_apart():
     grid = cells(SweepSettings.of(k=1, kc=1, queries=2, describe="false,true"))
     keys = {True: [], False: []}
     for cell in grid:
         keys[cell.place["describe"]].append(cell.fingerprint(list(cell.episodes())))
-    assert keys[False] == ["2bab2a02af4a57332348fc57a8bc6401", "74ccbf1f201a16dc61602f1e8f607ebe"]
+    assert len(keys[True]) == len(keys[False]) == 2
     assert not set(keys[True]) & set(keys[False])
 
 
@@ -95,3 +96,12 @@ def test_many_queries_of_one_seed_are_warned_of():
     run = read_run(RUNS / "sweep-1")
     many = replace(run, settings=run.settings | {"queries": 1000})
     assert "too narrow for words in general" in registry.draw(many).findings[-1]
+
+
+def test_describe_is_a_bare_flag_here_as_on_the_other_commands(model_folder, capsys):
+    def plan(*flags):
+        small = ["--k=1", "--queries=1", "--style=vanilla", f"--model={model_folder}"]
+        assert main(["sweep", *flags, "--dry-run", *small]) == 0
+        return capsys.readouterr().out
+
+    assert plan("--describe") == plan("--describe", "true") != plan()
