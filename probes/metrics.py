@@ -1,7 +1,4 @@
-"""Balanced accuracy and AUC of held-out predictions, with bootstrap intervals.
-
-A resample is a column of weights: how often it draws each sample. Column 0 is the data itself.
-"""
+"""Balanced accuracy and AUC of held-out predictions, for each column of weights on the samples."""
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -9,11 +6,8 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from probes import inputs
+from probes.intervals import Estimate, resamples, with_interval
 from probes.samples import several_contexts
-
-RESAMPLES = 2000
-
-Estimate = tuple[Float[np.ndarray, " layer"], Float[np.ndarray, "layer 2"]]
 
 
 def balanced_accuracy(
@@ -28,8 +22,8 @@ def balanced_accuracy(
     Args:
         labels: Each sample's class, `[sample]`.
         predictions: The predicted classes, `[sample, layer]`.
-        contexts: Each sample's context, `[sample]`. If there are several, they are resampled whole.
-        seed: For the resamples.
+        contexts: Each sample's context or block, `[sample]`. Several are the interval's units.
+        seed: For the grouping of very many units.
 
     Returns:
         The accuracy, `[layer]`, and the two ends of its interval, `[layer, 2]`.
@@ -44,21 +38,7 @@ def balanced_accuracy(
     if (guesses.dtype.kind == "U") != (truth.dtype.kind == "U"):
         raise ValueError(f"predictions are {guesses.dtype}, but the classes are {classes}.")
     weights = resamples(several_contexts(contexts, len(y)), len(y), seed)
-    return with_interval(mean_recall(y, guesses == truth, weights))
-
-
-def resamples(
-    contexts: Shaped[np.ndarray, " sample"] | None, length: int, seed: int
-) -> Float[np.ndarray, "sample resample"]:
-    """Draw whole contexts with replacement, or samples when there are no contexts."""
-    if contexts is None:
-        unit_of_sample = np.arange(length)
-    else:
-        _, unit_of_sample = np.unique(contexts, return_inverse=True)
-    n_units = unit_of_sample.max() + 1
-    rng = np.random.default_rng([seed, 2])
-    draws = rng.multinomial(n_units, np.full(n_units, 1 / n_units), size=RESAMPLES)
-    return np.column_stack([np.ones(n_units), draws.T])[unit_of_sample]
+    return with_interval(mean_recall(y, guesses == truth, weights), y)
 
 
 def mean_recall(
@@ -88,16 +68,6 @@ def within_fold_auc(
         odds = scores[..., index] - logsumexp(np.delete(scores, index, axis=2), axis=2)
         aucs.append(_auc(y == index, odds, folds, weights))
     return np.mean(aucs, axis=0)
-
-
-def with_interval(values: Float[np.ndarray, "layer resample"]) -> Estimate:
-    """The estimate, and the central 95% of the resamples in which it is defined."""
-    estimate, resampled = values[:, 0], values[:, 1:]
-    # A resample that misses a class does so in every layer.
-    defined = resampled[:, ~np.isnan(resampled[0])]
-    if not defined.size:
-        return estimate, np.full((len(values), 2), np.nan)
-    return estimate, np.quantile(defined, [0.025, 0.975], axis=1).T
 
 
 def _auc(

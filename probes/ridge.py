@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.linalg import cho_factor, cho_solve
 
+from probes.samples import IGNORED
+
 
 def class_targets(
     y: Int[np.ndarray, "sample labelling"], n_classes: int
@@ -13,14 +15,16 @@ def class_targets(
     """Class indicators divided by each class's share, so that classes count equally.
 
     Two classes need one column: the second indicator minus the first. Every labelling is a
-    shuffle of the first.
+    shuffle of the first. An ignored sample's targets are zero.
     """
-    real_y = y[:, 0]
-    target_of_class = np.diag(len(y) / np.bincount(real_y, minlength=n_classes))
+    real_y = y[y[:, 0] != IGNORED, 0]
+    target_of_class = np.diag(len(real_y) / np.bincount(real_y, minlength=n_classes))
     if n_classes == 2:
         target_of_class = target_of_class[:, 1:] - target_of_class[:, :1]
     centred = target_of_class - target_of_class[real_y].mean(axis=0)
-    return centred.astype(np.float32)[y]
+    targets = centred.astype(np.float32)[y]
+    targets[y == IGNORED] = 0
+    return targets
 
 
 def ridge_predictions(

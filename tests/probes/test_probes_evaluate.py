@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from probes import evaluate, fit, grouped_folds, metrics
+from probes import evaluate, fit, grouped_folds, intervals, metrics
 from probes.permutation import labellings
 from probes.samples import Samples
 
@@ -120,7 +121,7 @@ def test_held_out_samples_cannot_influence_their_probe() -> None:
 
 def test_auc_ignores_each_folds_scale_and_weights_ties() -> None:
     scores = (noise(1, 1) + Y[:, None, None]).round().astype(float)
-    weights = metrics.resamples(CONTEXTS, 240, 0)[:, :4]
+    weights = intervals.resamples(CONTEXTS, 240, 0)[:, :4]
     moved = scores * (10.0**FOLDS)[:, None, None] + 100 * FOLDS[:, None, None]
     np.testing.assert_array_equal(
         metrics.within_fold_auc(Y, moved, FOLDS, weights),
@@ -130,11 +131,33 @@ def test_auc_ignores_each_folds_scale_and_weights_ties() -> None:
     np.testing.assert_allclose(metrics.within_fold_auc(Y, scores, 0 * FOLDS, weights)[0], expected)
 
 
-def test_intervals_resample_contexts() -> None:
+@pytest.mark.parametrize("share_right", [0.5, 0.9, 1.0])
+def test_an_interval_is_wilsons_for_half_the_independent_contexts(share_right: float) -> None:
+    contexts, y = np.arange(21).repeat(4), np.arange(84) % 2
+    right = np.arange(21) < share_right * 21
+    predictions = np.where(right[contexts], y, 1 - y)[:, None]
+    _, interval = metrics.balanced_accuracy(y, predictions, contexts)
+    # Contexts that are wholly right or wrong count one each, less the mean's degree of freedom.
+    worth = 84 / 2 if right.all() else 20 / 2
+    z_scores = (right.mean() - interval[0]) / np.sqrt(
+        (interval[0] * (1 - interval[0])).clip(1e-12) / worth
+    )
+    critical = stats.t.ppf(0.975, 20)
+    np.testing.assert_allclose(z_scores, [critical, 0 if right.all() else -critical])
+
+
+def test_without_contexts_samples_are_the_units() -> None:
     predictions = np.where(CONTEXTS < 10, Y, 1 - Y)[:, None]
-    for contexts, units in [(CONTEXTS, 20), (None, 240), (0 * CONTEXTS, 240)]:
+    wanted = stats.binomtest(60, 120).proportion_ci(method="wilson")
+    for contexts in (None, 0 * CONTEXTS):
         _, interval = metrics.balanced_accuracy(Y, predictions, contexts)
-        assert np.ptp(interval) == pytest.approx(2 * 1.96 * 0.5 / units**0.5, rel=0.15)
+        np.testing.assert_allclose(interval[0], wanted, atol=0.005)
+
+
+def test_a_class_in_one_context_leaves_the_interval_open() -> None:
+    y = CONTEXTS == 0
+    accuracy, interval = metrics.balanced_accuracy(y, y[:, None], CONTEXTS)
+    assert accuracy.tolist() == [1] and interval.tolist() == [[0, 1]]
 
 
 @pytest.mark.parametrize("method", ["logistic", "mean-difference"])
