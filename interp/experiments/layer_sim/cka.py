@@ -1,10 +1,11 @@
 """Linear centred kernel alignment (Kornblith et al., 2019), from what `layer-sim` stores."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 # Cosines are stored in float32. Below this share of the whole, what centring leaves is rounding.
 _LEAST_VARIANCE = 1e-5
+_SHUFFLES = 199
 
 
 def centred_grams(
@@ -31,4 +32,40 @@ def linear_cka(
     """
     cka = first.reshape(len(first), -1) @ second.reshape(len(second), -1).T
     traces = np.outer(np.einsum("lqq->l", first), np.einsum("lqq->l", second))
-    return np.stack([cka, traces / (first.shape[1] - 1)])
+    return np.stack([cka, traces / (first.shape[1] - 1)]).clip(0, 1)
+
+
+def shuffled_within_kinds(
+    first: Float[np.ndarray, "one query query"],
+    second: Float[np.ndarray, "other query query"],
+    kinds: Int[np.ndarray, " query"],
+) -> Float[np.ndarray, "one other"]:
+    """The mean CKA over all shuffles of one side's queries that keep each within its kind.
+
+    Such a shuffle gives every entry of a Gram matrix the mean of its cell: of the entries with the
+    same two kinds, where the diagonal counts apart.
+    """
+    pair_of_kinds = kinds[:, None] * (kinds.max() + 1) + kinds
+    _, cells = np.unique(2 * pair_of_kinds + np.eye(len(kinds), dtype=int), return_inverse=True)
+    cells = cells.ravel()
+    first_sums = np.array([np.bincount(cells, gram.ravel()) for gram in first])
+    second_sums = np.array([np.bincount(cells, gram.ravel()) for gram in second])
+    return (first_sums / np.bincount(cells) @ second_sums.T).clip(0, 1)
+
+
+def p_value_within_kinds(
+    first: Float[np.ndarray, "pair query query"],
+    second: Float[np.ndarray, "pair query query"],
+    kinds: Int[np.ndarray, " query"],
+) -> float:
+    """How often a shuffle within kinds gives these pairs of layers as high a mean CKA."""
+    orders = np.tile(np.arange(len(kinds)), (1 + _SHUFFLES, 1))
+    rng = np.random.default_rng(0)
+    for kind in np.unique(kinds):
+        orders[1:, kinds == kind] = rng.permuted(orders[1:, kinds == kind], axis=1)
+    # With the layers last, a shuffle copies whole rows.
+    fixed, moved = (np.ascontiguousarray(grams.transpose(1, 2, 0)) for grams in (first, second))
+    shuffles = (moved.take(order, axis=0).take(order, axis=1) for order in orders)
+    totals = np.array([np.vdot(fixed, shuffled) for shuffled in shuffles])
+    # Cosines are stored in float32, and totals that differ only by their rounding are ties.
+    return float(np.mean(totals >= totals[0] - 1e-6 * len(first)))

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 
 import pandas as pd
 import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 
-from interp.experiments.layer_sim.alignment import alignments
+from interp.experiments.layer_sim.alignment import alignments, at_nearest_depths
 from interp.report import style
 from interp.report.comparison import Additions, Comparison, NamedTables, Warn
 from interp.report.sections import Section
 from interp.runs.data import RunData
 
+_ALPHA = 0.05
 _MOST_PAIRS = 6
 _LONGEST_LABEL = 60
 
@@ -25,32 +27,41 @@ def _draw(tables: Mapping[str, pd.DataFrame]) -> Additions:
         return Additions()
     pairs = [rows for _, rows in tables["cka"].groupby(["run", "other_run"], sort=False)]
     shown = pairs[:_MOST_PAIRS]
-    findings = [_finding(rows) for rows in shown]
+    findings = [finding(rows) for rows in shown]
     if len(pairs) > len(shown):
         findings.append(f"cka.csv has the other {len(pairs) - len(shown)} pairs of runs.")
     sections = [_section(rows, number) for number, rows in enumerate(shown, 1)]
     return Additions(after_curves=sections, findings=findings)
 
 
-def _finding(rows: pd.DataFrame) -> str:
+def finding(rows: pd.DataFrame) -> str:
+    """What the rows of one pair of runs say."""
     pair = rows.iloc[0]  # For the columns that all its rows share.
     names = f"{pair['run']} and {pair['other_run']}"
-    nearest = _at_nearest_depths(rows).dropna(subset="cka")
+    nearest = at_nearest_depths(rows)
     if nearest.empty:
-        return f"The CKA of {names} is undefined: the queries' activations do not differ."
+        return (
+            f"At the nearest depths, the CKA of {names} is undefined: the queries' activations "
+            "do not differ."
+        )
     cka = nearest["cka"]
+    size = f"is {cka.median():.2f}"
+    if len(cka) > 1:
+        size = f"has a median of {cka.median():.2f} (from {cka.min():.2f} to {cka.max():.2f})"
     return (
-        f"At the nearest depths, the CKA of {names} has a median of {cka.median():.2f} "
-        f"(from {cka.min():.2f} to {cka.max():.2f}), where shuffled queries give "
-        f"{nearest['shuffled'].median():.2f}. {_basis(pair)}"
+        f"At the nearest depths, the CKA of {names} {size}, where shuffled queries give "
+        f"{nearest['shuffled'].median():.2f}. {_beyond_kinds(nearest)} {_basis(pair)}"
     )
 
 
-def _at_nearest_depths(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row for each layer of the run with fewer layers, each of which has a counterpart."""
-    fewer = min(("layer", "other_layer"), key=lambda column: rows[column].nunique())
-    distance = (rows["depth"] - rows["other_depth"]).abs()
-    return rows.loc[distance.groupby(rows[fewer]).idxmin()]
+def _beyond_kinds(nearest: pd.DataFrame) -> str:
+    if "shuffled_within_kinds" not in nearest:
+        return "The queries' kinds alone could give that: compare the runs again to test it."
+    p_value = nearest["nearest_p_value"].iloc[0]
+    text = f"Shuffled within their kinds they give {nearest['shuffled_within_kinds'].median():.2f}"
+    if p_value < _ALPHA:
+        return f"{text}, and the runs share more than the kinds (p = {p_value:.3f})."
+    return f"{text}, and there is no clear sign that the runs share more (p = {p_value:.3f})."
 
 
 def _basis(pair: pd.Series) -> str:
@@ -60,36 +71,50 @@ def _basis(pair: pd.Series) -> str:
 
 def _section(rows: pd.DataFrame, number: int) -> Section:
     pair = rows.iloc[0]
+    kinds = "The queries' kinds alone can make it high."
+    if "shuffled_within_kinds" in rows:
+        kinds += " The second map takes off what queries shuffled within their kinds would give."
     return Section(
         f"cka-{number}",
         f"Which layers of {pair['run']} and {pair['other_run']} are alike?",
-        _heat_map(rows, pair["run"], pair["other_run"]),
+        _heat_maps(rows, pair["run"], pair["other_run"]),
         "Linear CKA is 1 where two layers arrange the queries alike, up to rotation and scale. "
-        f"{_basis(pair)} Hover for what shuffled queries would give. A blank is a layer in which "
-        "the queries do not differ.",
+        f"{kinds} {_basis(pair)} Hover for what shuffled queries would give. A blank is a layer "
+        "in which the queries do not differ.",
     )
 
 
-def _heat_map(rows: pd.DataFrame, label: str, other_label: str) -> go.Figure:
-    cka = rows.pivot(index="other_layer", columns="layer", values="cka")
-    shuffled = rows.pivot(index="other_layer", columns="layer", values="shuffled")
-    heat = go.Heatmap(
-        z=cka.to_numpy().tolist(),
-        x=[str(layer) for layer in cka.columns],
-        y=[str(layer) for layer in cka.index],
-        customdata=shuffled.to_numpy().tolist(),
-        colorscale="Viridis",
-        zmin=0,
-        zmax=1,
-        colorbar={"title": "linear CKA", "thickness": 12},
-        hovertemplate="layers %{x} and %{y}: %{z:.3f}, shuffled %{customdata:.3f}<extra></extra>",
-    )
-    figure = go.Figure(heat)
+def _heat_maps(rows: pd.DataFrame, label: str, other_label: str) -> go.Figure:
+    def grid(column: str) -> pd.DataFrame:
+        return rows.pivot(index="other_layer", columns="layer", values=column)
+
+    cka = grid("cka")
+    maps = {"linear CKA": (cka, grid("shuffled"), "shuffled")}
+    if "shuffled_within_kinds" in rows:
+        within = grid("shuffled_within_kinds")
+        maps["beyond the kinds"] = (cka - within, within, "shuffled within kinds")
+    figure = make_subplots(cols=len(maps), subplot_titles=list(maps))
+    for column, (values, baseline, baseline_name) in enumerate(maps.values(), 1):
+        hover = f"layers %{{x}} and %{{y}}: %{{z:.3f}}, {baseline_name} %{{customdata:.3f}}"
+        figure.add_heatmap(
+            z=values.to_numpy().tolist(),
+            x=[str(layer) for layer in cka.columns],
+            y=[str(layer) for layer in cka.index],
+            customdata=baseline.to_numpy().tolist(),
+            coloraxis="coloraxis",
+            hovertemplate=f"{hover}<extra></extra>",
+            row=1,
+            col=column,
+        )
+        anchor = figure.data[-1].xaxis
+        figure.update_yaxes(scaleanchor=anchor, scaleratio=cka.shape[1] / cka.shape[0], col=column)
     axis = {"type": "category", "constrain": "domain", "showgrid": False}
     figure.update_xaxes(title_text=f"layer of {style.label(label, _LONGEST_LABEL)}", **axis)
-    figure.update_yaxes(title_text=f"layer of {style.label(other_label, _LONGEST_LABEL)}", **axis)
-    figure.update_yaxes(scaleanchor="x", scaleratio=cka.shape[1] / cka.shape[0])
-    return style.styled(figure, 520).update_layout(width=620)
+    figure.update_yaxes(**axis)
+    figure.update_yaxes(title_text=f"layer of {style.label(other_label, _LONGEST_LABEL)}", col=1)
+    figure.update_coloraxes(colorscale="Viridis", cmin=0, cmax=1, colorbar_thickness=12)
+    style.styled(figure, 520)
+    return figure if len(maps) > 1 else figure.update_layout(width=620)
 
 
 COMPARISON = Comparison(tables=_tables, draw=_draw)
