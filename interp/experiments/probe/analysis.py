@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 import probes
 from interp.dataset.episode import Episode
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.experiments.probe.curve_names import Question
+from interp.experiments.probe.curve_names import BLOCK, Question, Unit
 from interp.model.text.tokens import Tokens
 from probes.metrics import balanced_accuracy
 
@@ -27,6 +27,7 @@ QUESTIONS: dict[str, Callable[[str], Any]] = {
 }
 _NEITHER = "neither"
 """The matched design's kind of query to which neither skill applies."""
+_WITHOUT_NEITHER = (Question.COMPOSITE, Question.KIND)
 _MOST_TOKENS = 1000
 _MOST_REPEATS = 4
 _MOST_LENGTHS = 64
@@ -53,6 +54,11 @@ class Samples:
                 contexts.append(context)
         return cls(x, np.array(kinds), np.array(folds), np.array(contexts))
 
+    @property
+    def blocks(self) -> Int[np.ndarray, " query"]:
+        """In the matched design, each query's block."""
+        return self.contexts // BLOCK
+
     def centred(self) -> "Samples":
         """Less each context's mean, which uses no label. Contexts differ more than kinds do."""
         x = np.empty_like(self.x)
@@ -62,9 +68,9 @@ class Samples:
         return replace(self, x=x)
 
     def asked(self, question: str, matched: bool) -> dict[str, np.ndarray]:
-        """The queries that a question is about, as the arguments of `probes.evaluate`."""
+        """The queries that a question is about, with their labels, folds and contexts."""
         rows = self.folds >= 0
-        if matched and question in (Question.COMPOSITE, Question.KIND):
+        if matched and question in _WITHOUT_NEITHER:
             rows &= self.kinds != _NEITHER
         return {
             "x": self.x[rows],
@@ -72,6 +78,20 @@ class Samples:
             "folds": self.folds[rows],
             "contexts": self.contexts[rows],
         }
+
+    def to_evaluate(self, question: str, unit: Unit) -> dict[str, Any]:
+        """The arguments of `probes.evaluate` for a question."""
+        # A block's contexts must all keep their queries, even those that a question is not about.
+        arguments: dict[str, Any] = self.asked(question, matched=False)
+        if unit == Unit.QUERIES:
+            del arguments["contexts"]
+        elif unit == Unit.BLOCKS:
+            arguments["blocks"] = self.blocks
+            if question in _WITHOUT_NEITHER:
+                labels = arguments["labels"].astype(str)
+                arguments["labels"] = np.where(self.kinds == _NEITHER, _NEITHER, labels)
+                arguments["ignore"] = _NEITHER
+        return arguments
 
 
 def token_counts(episodes: Sequence[Episode], tokens: Sequence[Tokens], own: bool) -> Samples:
@@ -153,10 +173,10 @@ def both_skills(
     Returns:
         A row per layer: `accuracy`, `accuracy_low`, `accuracy_high` and `chance`.
     """
-    asked = samples.asked(Question.COMPOSITE, matched=True)
-    both_apply = (first.predictions & second.predictions)[samples.kinds != _NEITHER]
+    asked = samples.kinds != _NEITHER
+    both_apply = (first.predictions & second.predictions)[asked]
     accuracy, interval = balanced_accuracy(
-        asked["labels"], both_apply, asked["contexts"], seed=seed
+        samples.kinds[asked] == COMPOSITE, both_apply, samples.blocks[asked], seed=seed
     )
     return pd.DataFrame({**_with_interval("accuracy", accuracy, interval), "chance": 0.5})
 

@@ -1,6 +1,9 @@
-"""The three labels that name a curve in the summary of `probe`."""
+"""The labels of a curve in the summary of `probe`."""
 
 from enum import StrEnum
+
+BLOCK = 4
+"""The contexts of the matched design that ask the same queries."""
 
 
 class Design(StrEnum):
@@ -44,3 +47,16 @@ class Features(StrEnum):
     """The activations of an untrained copy of the model."""
     TRANSFER = "transfer"
     """The model's activations, tested on another task or other operators."""
+    ANSWER_TOKEN = "answer token"
+    """The input embedding of the right answer's first token."""
+    ANSWER_TRANSFER = "answer token, transfer"
+    """That embedding, tested as `TRANSFER` is."""
+
+
+class Unit(StrEnum):
+    """What an interval takes to be independent: the values of the `unit` column."""
+
+    QUERIES = "queries"
+    CONTEXTS = "contexts"
+    BLOCKS = "blocks"
+    """Of the matched design, each of `BLOCK` contexts."""

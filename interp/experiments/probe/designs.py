@@ -12,6 +12,7 @@ from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import Operator
 from interp.dataset.tasks.symbols import chosen_operators, twins
 from interp.errors import InterpError
+from interp.experiments.probe.curve_names import Unit
 from interp.experiments.probe.matched import matched_episodes, why_not_matched
 from interp.experiments.probe.own_folds import with_folds
 from interp.experiments.probe.settings import ProbeSettings
@@ -25,8 +26,8 @@ class Designs:
     """By design and by role: `main`, or `transfer` for those that probes are only tested on."""
     left_out: str | None = None
     """Why the matched design is missing, where both were asked for."""
-    unit: str = "contexts"
-    """What is held out and resampled: `contexts` or `queries`."""
+    unit: Unit = Unit.CONTEXTS
+    """What is held out, other than in the matched design, where it is blocks."""
 
 
 def probe_designs(settings: ProbeSettings) -> Designs:
@@ -37,7 +38,7 @@ def probe_designs(settings: ProbeSettings) -> Designs:
     if settings.prompts is not None:
         return _user_design(settings)
     task, target = definition(settings.task), _transfer_target(settings)
-    designs = Designs(unit="contexts" if settings.contexts > 1 else "queries")
+    designs = Designs(unit=Unit.CONTEXTS if settings.contexts > 1 else Unit.QUERIES)
     if settings.contexts == 1 and settings.queries < FOLDS * len(task.operators):
         raise InterpError(f"One context needs {FOLDS * len(task.operators)} queries or more.")
     if settings.design != "matched":
@@ -73,7 +74,7 @@ def _user_design(settings: ProbeSettings) -> Designs:
     if settings.target == "composite" and not_simple != {COMPOSITE}:
         raise InterpError("The target composite needs the kinds composite, simple1, simple2, ...")
     dealt, whole_contexts = with_folds(episodes, settings.seed)
-    return Designs({("own", "main"): dealt}, unit="contexts" if whole_contexts else "queries")
+    return Designs({("own", "main"): dealt}, unit=Unit.CONTEXTS if whole_contexts else Unit.QUERIES)
 
 
 def _plain(settings: ProbeSettings, keep: Filter = None) -> list[Episode]:

@@ -7,7 +7,7 @@ from plotly.subplots import make_subplots
 
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.probe.curve_names import Design, Features, Question
-from interp.experiments.probe.verdicts import ONE_SKILL, constant, curve, passes
+from interp.experiments.probe.evidence import ONE_SKILL, constant, curve, passes
 from interp.report import style
 from interp.runs.data import RunData
 
@@ -19,10 +19,17 @@ _TITLES: dict[str, str] = {
 _BASELINE_LINES = {
     Features.TOKEN_COUNTS: (style.GREY, "dash"),
     Features.LENGTH: (style.ORANGE, "dash"),
+    Features.ANSWER_TOKEN: (style.INK, "dash"),
     Features.RANDOM_WEIGHTS: (style.SERIES[3], "dot"),
     Features.TRANSFER: (style.SKY, "solid"),
+    Features.ANSWER_TRANSFER: (style.SKY, "dash"),
 }
-_SAME_IN_EVERY_LAYER = (Features.TOKEN_COUNTS, Features.LENGTH)
+_SAME_IN_EVERY_LAYER = (
+    Features.TOKEN_COUNTS,
+    Features.LENGTH,
+    Features.ANSWER_TOKEN,
+    Features.ANSWER_TRANSFER,
+)
 _HOVER_CHARACTERS = 130
 
 
@@ -45,8 +52,7 @@ def score_curves(run: RunData, designs: list[str], score: str) -> go.Figure:
                 continue
             _add_probe(figure, baseline, score, features.value, colour, column, dash)
             if features in _SAME_IN_EVERY_LAYER:
-                # One number, not a curve: no dots, unless there is no line to draw.
-                figure.data[-1].mode = "lines" if len(baseline) > 1 else "markers"
+                _without_dots(figure.data[-1])
         chance = constant(rows, "chance") if score == "accuracy" else 0.5
         _add_level(figure, chance, "chance", "bottom right", column)
     figure.update_yaxes(title_text="balanced accuracy" if score == "accuracy" else "AUC", col=1)
@@ -54,30 +60,42 @@ def score_curves(run: RunData, designs: list[str], score: str) -> go.Figure:
 
 
 def skill_curves(run: RunData) -> go.Figure:
-    """The accuracy of the matched design's probes: for each skill, and for the two together."""
+    """The matched design's probes for each skill and for the two together, beside the answer's."""
+    summary = run.tables["summary"]
     first, second = run.skills.values()
-    figure = make_subplots()
+    panels = {
+        Question.SKILL1: (f"{first} applies", style.colour("simple1")),
+        Question.SKILL2: (f"{second} applies", style.colour("simple2")),
+        Question.AND: ("AND of the two", style.ORANGE),
+        Question.XOR: ("XOR", style.INK),
+    }
+    figure = make_subplots(cols=len(panels), shared_yaxes=True, horizontal_spacing=0.02)
 
     def add(
-        question: Question,
-        name: str,
-        colour: str,
-        dash: str = "solid",
-        features: Features = Features.MODEL,
+        question: Question, features: Features, name: str, colour: str, column: int, dash: str
     ) -> None:
-        rows = curve(run.tables["summary"], Design.MATCHED, question, features)
-        if not rows.empty:
-            _add_probe(figure, rows, "accuracy", name, colour, dash=dash)
+        rows = curve(summary, Design.MATCHED, question, features)
+        if rows.empty:
+            return
+        _add_probe(figure, rows, "accuracy", name, colour, column, dash)
+        if features in _SAME_IN_EVERY_LAYER:
+            _without_dots(figure.data[-1])
 
-    add(Question.COMPOSITE, "composite vs simple", style.colour(COMPOSITE))
-    add(Question.SKILL1, f"{first} applies", style.colour("simple1"))
-    add(Question.SKILL2, f"{second} applies", style.colour("simple2"))
-    add(Question.AND, "AND of the two", style.ORANGE, "dash")
-    add(Question.XOR, "XOR", style.INK)
-    add(Question.XOR, "XOR, random weights", style.SERIES[3], "dot", Features.RANDOM_WEIGHTS)
-    _add_level(figure, 0.5, "chance", "bottom right")
-    _add_level(figure, ONE_SKILL, "one skill alone", "top left")
-    return style.styled(figure.update_yaxes(title_text="balanced accuracy"), 440)
+    for column, (question, (name, colour)) in enumerate(panels.items(), 1):
+        add(question, Features.MODEL, name, colour, column, "solid")
+        if question == Question.AND:
+            direct = target_name(Question.COMPOSITE), style.colour(COMPOSITE)
+            add(Question.COMPOSITE, Features.MODEL, *direct, column, "solid")
+            _add_level(figure, ONE_SKILL, "one skill alone", "bottom left", column)
+        add(
+            question, Features.ANSWER_TOKEN, Features.ANSWER_TOKEN.value, style.GREY, column, "dash"
+        )
+        add(
+            question, Features.RANDOM_WEIGHTS, "XOR, random weights", style.SERIES[3], column, "dot"
+        )
+        _add_level(figure, 0.5, "chance", "bottom right", column)
+    figure.update_yaxes(title_text="balanced accuracy", col=1)
+    return style.styled(figure, 440)
 
 
 def pca_scatter(run: RunData, contexts: dict[str, list[int]]) -> go.Figure:
@@ -131,6 +149,11 @@ def _add_probe(
     marker = figure.data[-1].marker
     marker.size = np.where(passes(rows), 8, 3).tolist()
     marker.opacity = 1
+
+
+def _without_dots(trace: go.Scatter) -> None:
+    """For one number that is not a curve. With a single layer there is no line, so a dot stays."""
+    trace.mode = "lines" if len(trace.x) > 1 else "markers"
 
 
 def _add_level(figure: go.Figure, height: float, text: str, corner: str, column: int = 1) -> None:

@@ -18,6 +18,7 @@ from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import Operator, evaluate
 from interp.dataset.tasks.symbols import chosen_operators, has_operators, twins
 from interp.errors import InterpError
+from interp.experiments.probe.curve_names import BLOCK
 from interp.settings.prompts import PromptSettings
 
 CELLS = {
@@ -29,7 +30,6 @@ CELLS = {
 _KINDS = {active: kind for kind, active in CELLS.items()}
 # For each of the two skills, which of its two symbols.
 _CHOICES = list(product((0, 1), repeat=2))
-BLOCK = len(_CHOICES)
 
 
 def why_not_matched(task: Definition, settings: PromptSettings) -> str | None:

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import pandas as pd
 
 from interp.experiments.probe import figures
+from interp.experiments.probe.bootstrapped import is_bootstrapped, with_wide_intervals
 from interp.experiments.probe.curve_names import Design, Features, Question
-from interp.experiments.probe.verdicts import (
+from interp.experiments.probe.evidence import (
     ALPHA,
     ONE_SKILL,
     baseline_accuracy,
     constant,
     curve,
     passes,
-    short_answer,
-    verdicts,
 )
+from interp.experiments.probe.verdicts import short_answer, verdicts
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.prompt import prompt_section
@@ -26,13 +26,15 @@ MEASURES = {
     "probe": Measure(
         "Can a linear probe read the query's kind?",
         "balanced accuracy",
-        "A probe means something only above its dotted line, which token counts alone score.",
+        "A probe means something only above its dotted line: what token counts alone score or, "
+        "in a matched design, the right answer's first token, where a run has that baseline.",
         from_zero=False,
     ),
     "skills": Measure(
         "Probes for each skill, in the matched design",
         "balanced accuracy",
-        "Only XOR tests for a code of the pair of skills. The dotted line is chance.",
+        "Only XOR tests for a code of the pair of skills. The dotted line is what the right "
+        "answer's first token alone scores, or chance for a run without that baseline.",
         from_zero=False,
     ),
 }
@@ -45,23 +47,25 @@ _SKILL_PANELS = {
 }
 
 
-def draw(run: RunData) -> Report:
-    summary = run.tables["summary"]
+def draw(saved: RunData) -> Report:
+    run = with_wide_intervals(saved)
+    summary, target = run.tables["summary"], run.settings["target"]
     contexts = _main_contexts(run.tables["designs"])
     designs = list(contexts)
 
-    sections = [_accuracy_section(run, designs)]
+    sections = [_accuracy_section(run, designs, is_bootstrapped(saved))]
     if Design.MATCHED in designs:
         sections.append(_skills_section(run))
     sections += [_auc_section(run, designs), _pca_section(run, contexts)]
     if "heads" in run.tables:
         for design, rows in run.tables["heads"].groupby("design"):
-            sections.append(_heads_section(design, rows))
+            answer_token = baseline_accuracy(summary, design, target, Features.ANSWER_TOKEN)
+            sections.append(_heads_section(design, rows, answer_token))
     for design, context_ids in contexts.items():
         title = "The prompt" if design == Design.OWN else f"A prompt of the {design} design"
         sections.append(prompt_section(run.episodes[context_ids[0]], f"prompt-{design}", title))
 
-    findings = verdicts(summary, run.settings["target"], list(run.skills.values()))
+    findings = verdicts(summary, target, list(run.skills.values()))
     return Report(
         "What does the model know of the query's kind?", findings, _digest(summary), sections
     )
@@ -69,7 +73,7 @@ def draw(run: RunData) -> Report:
 
 def answer(run: RunData) -> str:
     """For `study`: a short answer that says no more than the tests show."""
-    return short_answer(run.tables["summary"])
+    return short_answer(with_wide_intervals(run).tables["summary"])
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:
@@ -78,15 +82,19 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
 
 
 def _curves_of(run: RunData) -> Curves:
-    summary, target = run.tables["summary"], run.settings["target"]
+    summary, target = with_wide_intervals(run).tables["summary"], run.settings["target"]
     for design in summary["design"].unique():
         panel = f"{figures.target_name(target)}, {design} design"
-        counts = baseline_accuracy(summary, design, target, Features.TOKEN_COUNTS)
-        yield curve_rows(curve(summary, design, target), "accuracy", "probe", panel, counts)
+        baseline = baseline_accuracy(summary, design, target, Features.ANSWER_TOKEN)
+        if baseline is None:
+            baseline = baseline_accuracy(summary, design, target, Features.TOKEN_COUNTS)
+        yield curve_rows(curve(summary, design, target), "accuracy", "probe", panel, baseline)
     for question, panel in _SKILL_PANELS.items():
         rows = curve(summary, Design.MATCHED, question)
         if not rows.empty:
-            yield curve_rows(rows, "accuracy", "skills", panel, rows["chance"])
+            answer = baseline_accuracy(summary, Design.MATCHED, question, Features.ANSWER_TOKEN)
+            baseline = constant(rows, "chance") if answer is None else answer
+            yield curve_rows(rows, "accuracy", "skills", panel, baseline)
 
 
 def _main_contexts(designs: pd.DataFrame) -> dict[str, list[int]]:
@@ -104,27 +112,29 @@ def _digest(summary: pd.DataFrame) -> pd.DataFrame:
     return summary.loc[best, columns].rename(columns={"layer": "best layer"})
 
 
-def _accuracy_section(run: RunData, designs: list[str]) -> Section:
+def _accuracy_section(run: RunData, designs: list[str], widened: bool) -> Section:
     if run.own_prompts:
-        unit = constant(run.tables["designs"], "unit")
         caveat = (
             "The dashed lines are probes on a query's length alone, and on its length and the "
             "tokens that it holds. The model shows more than those only above them."
         )
     else:
-        unit = "contexts" if run.settings["contexts"] > 1 else "queries"
         caveat = (
             "In the plain design a query's operators give its kind away, so the probe means "
             "something only above the token counts. In the matched design only the context tells "
-            "the kind."
+            "the kind, but the answer being prepared shows it too: the answer token is a probe "
+            "on the embedding of the right answer's first token."
         )
+    if widened:
+        caveat += " This run's saved intervals are too narrow, and are drawn wider."
+    units = " or ".join(sorted(run.tables["summary"]["unit"].unique()))
     return Section(
         "accuracy",
         "Can a linear probe read the query's kind?",
         figures.score_curves(run, designs, "accuracy"),
-        f"Balanced accuracy on held-out {unit}, with 95% intervals over them. Large dots mark "
-        f"layers above chance by both a shuffle test (p < {ALPHA}) and the interval, each "
-        f"corrected across layers. {caveat}",
+        f"Balanced accuracy on held-out {units}, with 95% intervals over them. Large dots mark "
+        f"layers above chance by both a permutation test (p < {ALPHA}, corrected across layers) "
+        f"and the interval. {caveat}",
     )
 
 
@@ -136,7 +146,8 @@ def _skills_section(run: RunData) -> Section:
         f"Knowing one skill alone scores {ONE_SKILL} on composite against simple, and the AND "
         "of two separate skill probes can score 1 with no code for the pair. Only the XOR "
         "probe tests for more than the sum of two codes, under which both its classes would "
-        "have the same mean.",
+        "have the same mean. The answer depends on both skills too, so a curve shows more than "
+        "the answer being prepared only above a probe on the right answer's first token.",
     )
 
 
@@ -160,14 +171,19 @@ def _pca_section(run: RunData, contexts: dict[str, list[int]]) -> Section:
     )
 
 
-def _heads_section(design: str, heads: pd.DataFrame) -> Section:
+def _heads_section(design: str, heads: pd.DataFrame, answer_token: float | None) -> Section:
     title = "A probe on each head"
     if design != Design.OWN:
         title += f", {design} design"
+    caption = (
+        "Balanced accuracy from one head's output alone. White is chance; dots mark heads "
+        f"above chance (p < {ALPHA}, corrected across all heads)."
+    )
+    if answer_token is not None:
+        caption += f" The right answer's first token alone scores {answer_token:.2f}."
     return Section(
         f"heads-{design}",
         title,
         style.head_map(heads, "accuracy", constant(heads, "chance"), passes(heads)),
-        "Balanced accuracy from one head's output alone. White is chance; dots mark heads "
-        f"above chance (p < {ALPHA}, corrected across all heads).",
+        caption,
     )

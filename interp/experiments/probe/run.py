@@ -11,11 +11,12 @@ from jaxtyping import Float
 import probes
 from interp.dataset.catalogue import read_files
 from interp.dataset.sampling.pools import FOLDS
-from interp.errors import InterpError
 from interp.experiments.probe import analysis as probing
 from interp.experiments.probe.analysis import Samples
-from interp.experiments.probe.curve_names import Design, Features, Question
+from interp.experiments.probe.answer_tokens import answer_embeddings
+from interp.experiments.probe.curve_names import Design, Features, Question, Unit
 from interp.experiments.probe.designs import Designs, probe_designs
+from interp.experiments.probe.prober import Prober
 from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.setup import Setup
 from interp.model.loading import untrained
@@ -54,7 +55,7 @@ def run(model: Any, settings: ProbeSettings) -> Outcome:
     if designs.left_out:
         setup.warn(f"The matched design is left out: {designs.left_out}.")
     if setup.own_prompts:
-        contexts["unit"] = designs.unit
+        contexts["unit"] = str(designs.unit)
         _warn_of_folds(setup, designs)
     random = None
     if settings.baseline == "random-weights":
@@ -77,7 +78,7 @@ def run(model: Any, settings: ProbeSettings) -> Outcome:
 
 
 def _warn_of_folds(setup: Setup, designs: Designs) -> None:
-    if designs.unit == "queries" and len(setup.episodes) > 1:
+    if designs.unit == Unit.QUERIES and len(setup.episodes) > 1:
         setup.warn(
             "The folds hold out queries but not contexts, so the results speak for these "
             f"{len(setup.episodes)} contexts only. Holding contexts out needs {FOLDS} or more, "
@@ -98,10 +99,11 @@ class _Probing:
         settings: ProbeSettings,
         design: str,
         numbers: dict[str, list[int]],
-        unit: str,
+        unit: Unit,
     ) -> None:
         self.setup, self.settings, self.design, self.numbers = setup, settings, design, numbers
-        self.unit = unit
+        self.matched = design == Design.MATCHED
+        self.prober = Prober(settings, design, Unit.BLOCKS if self.matched else unit, setup.layers)
         sites = [settings.site]
         if settings.per_head and settings.site != "z":
             sites.append("z")
@@ -110,50 +112,40 @@ class _Probing:
     def layers(self, random: Runner | None) -> Iterator[pd.DataFrame]:
         """The rows of each curve. `random` runs the prompts on untrained weights."""
         target, site = self.settings.target, self.settings.site
-        main = self.main[site]
+        main, prober = self.main[site], self.prober
         questions: list[str] = [target]
-        if self.design == Design.MATCHED:
+        if self.matched:
             questions += [Question.SKILL1, Question.SKILL2, Question.XOR]
-        fits = {}
-        for question in progress(questions, label=f"Probes, {self.design}", unit="probe"):
-            fits[question] = self._evaluate(main, question)
-            yield self._rows(question, Features.MODEL, probing.scores(fits[question]))
-        if self.design == Design.MATCHED:
-            both = probing.both_skills(
-                main, fits[Question.SKILL1], fits[Question.SKILL2], self.settings.seed
-            )
-            yield self._rows(Question.AND, Features.MODEL, both)
+        in_turn = progress(questions, label=f"Probes, {self.design}", unit="probe")
+        yield from prober.curves(main, Features.MODEL, in_turn)
 
         yield from self._text_baselines()
+        if self.matched:
+            yield from prober.curves(self._answers("main"), Features.ANSWER_TOKEN, questions)
         if random is not None:
             noise = self._capture("main", [site], random)[site]
-            for question in questions:
-                if question in (target, Question.XOR):
-                    scores = probing.scores(self._evaluate(noise, question))
-                    yield self._rows(question, Features.RANDOM_WEIGHTS, scores)
+            controlled = [question for question in questions if question in (target, Question.XOR)]
+            yield from prober.curves(noise, Features.RANDOM_WEIGHTS, controlled)
         if "transfer" in self.numbers:
-            other = self._capture("transfer", [site])[site]
-            scores = probing.scores(self._evaluate(main, target, other))
-            yield self._rows(target, Features.TRANSFER, scores)
+            yield prober.transfer(main, self._capture("transfer", [site])[site], Features.TRANSFER)
+            if self.matched:
+                trained, tested = self._answers("main"), self._answers("transfer")
+                yield prober.transfer(trained, tested, Features.ANSWER_TRANSFER)
 
     def weights(self) -> Float[np.ndarray, "layer row feature"]:
         """Each layer's probe, fitted on all folds, as it applies to raw activations."""
         settings = self.settings
-        asked = self.main[settings.site].asked(settings.target, self.design == Design.MATCHED)
+        asked = self.main[settings.site].asked(settings.target, self.matched)
         fit = partial(probes.fit, labels=asked["labels"], groups=asked["folds"])
         by_layer = [fit(x, method=settings.method) for x in asked["x"].swapaxes(0, 1)]
         return np.stack([probe.weights / probe.scale for probe in by_layer]).astype("float32")
 
     def heads(self) -> pd.DataFrame:
-        """A probe on each head's `z`, with p-values corrected over all heads of all layers."""
-        z, count = self.main["z"], self.setup.model.bridge.cfg.n_heads
-        apart = z.x.reshape(len(z.x), len(self.setup.layers) * count, -1)
-        by_head = Samples(apart, z.kinds, z.folds, z.contexts)
-        scores = probing.scores(self._evaluate(by_head, self.settings.target))
-        places = pd.MultiIndex.from_product(
-            [[self.design], self.setup.layers, range(count)], names=["design", "layer", "head"]
-        )
-        return scores.set_index(places).reset_index()
+        return self.prober.heads(self.main["z"], self.setup.model.bridge.cfg.n_heads)
+
+    def _answers(self, role: str) -> Samples:
+        episodes = [self.setup.episodes[number] for number in self.numbers[role]]
+        return answer_embeddings(self.setup.model, episodes)
 
     def _text_baselines(self) -> Iterator[pd.DataFrame]:
         """Probes that see only the prompts. They score the same in every layer."""
@@ -165,9 +157,8 @@ class _Probing:
         }
         if setup.own_prompts:
             baselines[Features.LENGTH] = probing.lengths(episodes, tokens)
-        for name, features in baselines.items():
-            once = probing.scores(self._evaluate(features, target))
-            yield self._rows(target, name, once.iloc[[0] * len(setup.layers)])
+        for features, samples in baselines.items():
+            yield from self.prober.curves(samples, features, [target])
 
     def _capture(
         self, role: str, sites: list[str], random: Runner | None = None
@@ -190,28 +181,3 @@ class _Probing:
             site: Samples.of(runner.episodes, np.concatenate(parts[site])).centred()
             for site in sites
         }
-
-    def _evaluate(
-        self, samples: Samples, question: str, other: Samples | None = None
-    ) -> probes.Evaluation:
-        matched = self.design == Design.MATCHED
-        arguments: dict[str, Any] = samples.asked(question, matched)
-        if other is not None:
-            for name, value in other.asked(question, matched).items():
-                arguments[f"test_{name}"] = value
-        if self.unit == "queries":
-            del arguments["contexts"]
-        try:
-            return probes.evaluate(
-                **arguments,
-                method=self.settings.method,
-                permutations=self.settings.permutations,
-                seed=self.settings.seed,
-            )
-        except ValueError as error:
-            raise InterpError(f"Cannot fit probes to so few queries. {error}") from error
-
-    def _rows(self, question: str, features: str, scores: pd.DataFrame) -> pd.DataFrame:
-        names = {"design": self.design, "probe": str(question), "features": str(features)}
-        labels = pd.DataFrame({**names, "layer": self.setup.layers})
-        return labels.join(scores.reset_index(drop=True))

@@ -1,74 +1,35 @@
 """What a probe run's numbers support, in plain words and no more than its tests show."""
 
-from statistics import NormalDist
-from typing import Any
-
 import pandas as pd
 
-from interp.experiments.probe.curve_names import Design, Features, Question
-
-ALPHA = 0.05
-ONE_SKILL = 0.75
-"""Composite against simple, for a probe that knows one skill and nothing else."""
+from interp.experiments.probe.curve_names import BLOCK, Design, Features, Question, Unit
+from interp.experiments.probe.evidence import (
+    ALPHA,
+    LEAST_UNITS,
+    ONE_SKILL,
+    baseline_accuracy,
+    clearly_above,
+    constant,
+    curve,
+    passes,
+    testable,
+)
 
 _CONTROL_OPENINGS = {
     Features.RANDOM_WEIGHTS: "With random weights",
     Features.TRANSFER: "In transfer",
 }
-
-
-def curve(
-    summary: pd.DataFrame, design: str, probe: str, features: str = Features.MODEL
-) -> pd.DataFrame:
-    """One probe's rows of the summary, from the first layer to the last. There may be none."""
-    chosen = (
-        (summary["design"] == design)
-        & (summary["probe"] == probe)
-        & (summary["features"] == features)
-    )
-    return summary[chosen].sort_values("layer")
-
-
-def constant(rows: pd.DataFrame, column: str) -> Any:
-    """The value of a column that is the same in all `rows`."""
-    return rows[column].drop_duplicates().item()
-
-
-def baseline_accuracy(summary: pd.DataFrame, design: str, probe: str, features: Features) -> float:
-    """The accuracy of token counts or of length, which the summary repeats for every layer."""
-    return constant(curve(summary, design, probe, features), "accuracy")
-
-
-def passes(rows: pd.DataFrame) -> pd.Series:
-    """Where the shuffle test passes, and the interval clears chance once corrected for all rows.
-
-    Shuffling treats a context's queries as interchangeable, but in the matched design those that
-    share a symbol are right or wrong together. The interval resamples whole contexts, so it
-    guards against a few lucky ones.
-    """
-    normal = NormalDist()
-    corrected_alpha = ALPHA / max(1, len(rows))
-    widening = normal.inv_cdf(1 - corrected_alpha) / normal.inv_cdf(0.975)
-    low = rows["accuracy"] - widening * (rows["accuracy"] - rows["accuracy_low"])
-    return (rows["p_value"] < ALPHA) & (low > rows["chance"])
+_ANSWER = "the right answer's first token alone"
+_NO_ANSWER_BASELINE = (
+    "This run has no baseline for the answer being prepared, and its matched p-values are too "
+    "small: run it again."
+)
 
 
 def verdicts(summary: pd.DataFrame, target: str, skills: list[str]) -> list[str]:
     """A paragraph for each design in the summary."""
-    paragraphs = []
-    for design in summary["design"].unique():
-        if design == Design.OWN:
-            sentences = [_on_own_prompts(summary, target)]
-        else:
-            sentences = [_on_task(summary, design, target)]
-        if design == Design.MATCHED:
-            sentences += [_on_skills(summary, skills), _on_joint_code(summary)]
-        for features, opening in _CONTROL_OPENINGS.items():
-            rows = curve(summary, design, target, features)
-            if not rows.empty:
-                sentences.append(f"{opening}, the probe {_outcome(rows)}.")
-        paragraphs.append(" ".join(sentences))
-    return paragraphs
+    designs = summary["design"].unique()
+    return [" ".join(_on_design(summary, design, target, skills)) for design in designs]
 
 
 def short_answer(summary: pd.DataFrame) -> str:
@@ -76,82 +37,149 @@ def short_answer(summary: pd.DataFrame) -> str:
     matched = (summary["design"] == Design.MATCHED).any()
     design = Design.MATCHED if matched else Design.PLAIN
     rows = curve(summary, design, Question.COMPOSITE)
-    counts = baseline_accuracy(summary, design, Question.COMPOSITE, Features.TOKEN_COUNTS)
+    counts = _token_counts(summary, design, Question.COMPOSITE)
     where = "Where only the context tells the kind" if matched else "On plain prompts"
     text = f"{where}, a probe for composite against simple {_outcome(rows)}."
+    if not testable(rows).all():
+        return f"Not known. {text} {_too_few(rows)}"
     if not passes(rows).any():
-        return f"No sign of it. {text}"
-    if _not_clearly_above(rows, counts):
-        return f"No better than the query's tokens do. {text} Token counts score {counts:.2f}."
-    if matched and _not_clearly_above(rows, ONE_SKILL):
+        return f"{'Too uncertain to tell' if _has_hint(rows) else 'No sign of it'}. {text}"
+    if not clearly_above(rows, counts).any():
+        return (
+            f"Not clearly better than the query's tokens. {text} Token counts score {counts:.2f}."
+        )
+    if not matched:
+        return f"Yes. {text} Token counts score {counts:.2f}."
+
+    answer = baseline_accuracy(summary, design, Question.COMPOSITE, Features.ANSWER_TOKEN)
+    if answer is None:
+        return f"Perhaps only by the answer. {text} {_NO_ANSWER_BASELINE}"
+    text += f" A probe on {_ANSWER} scores {answer:.2f}."
+    if not clearly_above(rows, answer).any():
+        return f"Perhaps only by the answer. {text}"
+    if not clearly_above(rows, ONE_SKILL).any():
         return f"In part. {text} Knowing one skill alone would score {ONE_SKILL}."
-    return f"Yes. {text} Token counts score {counts:.2f}."
+    return f"Yes. {text}"
+
+
+def _on_design(summary: pd.DataFrame, design: str, target: str, skills: list[str]) -> list[str]:
+    rows = curve(summary, design, target)
+    if design == Design.OWN:
+        sentences = [_on_own_prompts(summary, target)]
+    else:
+        sentences = [_on_task(summary, design, target)]
+    if not testable(rows).all():
+        return [*sentences, _too_few(rows)]
+    if design == Design.MATCHED:
+        sentences += [*_on_skills(summary, skills), _on_joint_code(summary)]
+    for features, opening in _CONTROL_OPENINGS.items():
+        control = curve(summary, design, target, features)
+        if not control.empty:
+            answer = _beside_answer(summary, design, target, features)
+            sentences.append(f"{opening}, the probe {_outcome(control)}{answer}.")
+    if design == Design.MATCHED and curve(summary, design, target, Features.ANSWER_TOKEN).empty:
+        sentences.append(_NO_ANSWER_BASELINE)
+    return sentences
 
 
 def _on_task(summary: pd.DataFrame, design: str, target: str) -> str:
     rows = curve(summary, design, target)
-    counts = baseline_accuracy(summary, design, target, Features.TOKEN_COUNTS)
+    counts = _token_counts(summary, design, target)
     text = f"{design.capitalize()} design: the probe for {_subject(target)} {_outcome(rows)}"
     if not passes(rows).any():
         return f"{text}. Token counts score {counts:.2f}."
-    if _not_clearly_above(rows, counts):
+    if design == Design.PLAIN and counts >= rows["accuracy"].max():
         return f"{text}, but token counts do as well ({counts:.2f}): no evidence of composition."
-    text += f", where token counts score {counts:.2f}."
+    text += f"{_beside_answer(summary, design, target)}."
+    if not clearly_above(rows, counts).any():
+        return f"{text} No layer is clearly above token counts ({counts:.2f})."
+    text += f" Token counts score {counts:.2f}."
     one_skill_is_a_rival = design == Design.MATCHED and target == Question.COMPOSITE
-    if one_skill_is_a_rival and _not_clearly_above(rows, ONE_SKILL):
-        text += f" That is not clearly above the {ONE_SKILL} that knowing one skill gives."
+    if one_skill_is_a_rival and not clearly_above(rows, ONE_SKILL).any():
+        text += f" The probe is not clearly above the {ONE_SKILL} that knowing one skill gives."
     return text
 
 
 def _on_own_prompts(summary: pd.DataFrame, target: str) -> str:
     rows = curve(summary, Design.OWN, target)
-    length = baseline_accuracy(summary, Design.OWN, target, Features.LENGTH)
-    counts = baseline_accuracy(summary, Design.OWN, target, Features.TOKEN_COUNTS)
+    length = constant(curve(summary, Design.OWN, target, Features.LENGTH), "accuracy")
+    counts = _token_counts(summary, Design.OWN, target)
     text = (
         f"On your prompts, the probe for {_subject(target)} {_outcome(rows)}. Chance is "
         f"{constant(rows, 'chance'):.2f}, length alone scores {length:.2f} and token counts "
         f"{counts:.2f}."
     )
     baselines = {"length alone": length, "token counts": counts}
-    rivals = [name for name, score in baselines.items() if _not_clearly_above(rows, score)]
+    rivals = [name for name, score in baselines.items() if not clearly_above(rows, score).any()]
     if rivals and passes(rows).any():
         text += f" No layer is clearly above {' or '.join(rivals)}."
     return text
 
 
-def _on_skills(summary: pd.DataFrame, skills: list[str]) -> str:
-    first = _passing_layers(curve(summary, Design.MATCHED, Question.SKILL1))
-    second = _passing_layers(curve(summary, Design.MATCHED, Question.SKILL2))
-    both = sorted(set(first) & set(second))
-    if both:
-        return f"Which skills apply can be read in {_name_layers(both)}."
-    if not first and not second:
-        return "There is no sign of which skills apply."
+def _on_skills(summary: pd.DataFrame, skills: list[str]) -> list[str]:
+    questions = [Question.SKILL1, Question.SKILL2]
+    curves = [curve(summary, Design.MATCHED, question) for question in questions]
+    if not any(_has_hint(rows) for rows in curves):
+        return ["There is no sign of which skills apply."]
     sentences = []
-    for skill, layers in zip(skills, [first, second], strict=True):
-        if layers:
-            sentences.append(f"Whether {skill} applies can be read in {_name_layers(layers)}.")
+    for skill, question, rows in zip(skills, questions, curves, strict=True):
+        if _has_hint(rows):
+            answer = _beside_answer(summary, Design.MATCHED, question)
+            sentences.append(f"The probe for whether {skill} applies {_outcome(rows)}{answer}.")
         else:
             sentences.append(f"There is no sign of whether {skill} applies.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _on_joint_code(summary: pd.DataFrame) -> str:
     rows = curve(summary, Design.MATCHED, Question.XOR)
-    if not passes(rows).any():
+    if not _has_hint(rows):
         return f"There is no sign of a joint code: the XOR probe {_outcome(rows)}."
-    text = f"The XOR probe {_outcome(rows)}"
+    text = f"The XOR probe {_outcome(rows)}{_beside_answer(summary, Design.MATCHED, Question.XOR)}."
+    answer = baseline_accuracy(summary, Design.MATCHED, Question.XOR, Features.ANSWER_TOKEN)
+    if answer is None or not clearly_above(rows, answer).any():
+        return f"{text} That does not show a joint code."
     untrained = curve(summary, Design.MATCHED, Question.XOR, Features.RANDOM_WEIGHTS)
     if passes(untrained).any():
-        return f"{text}, but it passes with random weights too."
+        return f"{text} It passes with random weights too."
     return (
-        f"{text}: the two skills' codes do not simply add up. Whether the model uses that is open."
+        f"{text} So the two skills' codes do not simply add up. The rest of the answer could "
+        "still explain that, and whether the model uses it is open."
     )
 
 
-def _not_clearly_above(rows: pd.DataFrame, accuracy: float) -> bool:
-    """Whether no layer's interval lies wholly above `accuracy`."""
-    return rows["accuracy_low"].max() <= accuracy
+def _beside_answer(
+    summary: pd.DataFrame, design: str, probe: str, features: Features = Features.MODEL
+) -> str:
+    """The end of a sentence on a probe that passes: whether the answer could explain it."""
+    baseline = Features.ANSWER_TRANSFER if features == Features.TRANSFER else Features.ANSWER_TOKEN
+    answer = baseline_accuracy(summary, design, probe, baseline)
+    rows = curve(summary, design, probe, features)
+    if answer is None or not passes(rows).any():
+        return ""
+    above = rows.loc[clearly_above(rows, answer), "layer"].tolist()
+    if above:
+        return f", and beats {_ANSWER} ({answer:.2f}) in {_name_layers(above)}"
+    if answer >= rows["accuracy"].max():
+        return f", but {_ANSWER} does as well ({answer:.2f})"
+    return f", but is not clearly above {_ANSWER} ({answer:.2f})"
+
+
+def _token_counts(summary: pd.DataFrame, design: str, probe: str) -> float:
+    return constant(curve(summary, design, probe, Features.TOKEN_COUNTS), "accuracy")
+
+
+def _too_few(rows: pd.DataFrame) -> str:
+    unit, count = constant(rows, "unit"), constant(rows, "units")
+    least = LEAST_UNITS[unit]
+    if unit == Unit.BLOCKS:
+        unit, count, least = Unit.CONTEXTS, BLOCK * count, BLOCK * least
+    return f"{count} {unit} are too few for any claim: that takes {least}."
+
+
+def _has_hint(rows: pd.DataFrame) -> bool:
+    """Whether the permutation test passes anywhere, whatever the intervals say."""
+    return (rows["p_value"] < ALPHA).any()
 
 
 def _subject(target: str) -> str:
@@ -160,17 +188,20 @@ def _subject(target: str) -> str:
 
 def _outcome(rows: pd.DataFrame) -> str:
     """`beats chance in layers 3–5 (at best 0.91, in layer 4)`."""
-    layers = _passing_layers(rows)
-    if layers:
-        where, candidates = _name_layers(layers), rows[passes(rows)]
-    else:
-        where, candidates = "no layer", rows
-    best = candidates.loc[candidates["accuracy"].idxmax()]
-    return f"beats chance in {where} (at best {best['accuracy']:.2f}, in layer {best['layer']})"
+    if not testable(rows).all():
+        return f"is not tested ({_best(rows)})"
+    passing = rows[passes(rows)]
+    if not passing.empty:
+        return f"beats chance in {_name_layers(passing['layer'].tolist())} ({_best(passing)})"
+    if _has_hint(rows):
+        return f"passes the permutation test, but is nowhere clearly above chance ({_best(rows)})"
+    return f"beats chance in no layer ({_best(rows)})"
 
 
-def _passing_layers(rows: pd.DataFrame) -> list[int]:
-    return rows.loc[passes(rows), "layer"].tolist()
+def _best(rows: pd.DataFrame) -> str:
+    best = rows["accuracy"].max()
+    tied = rows.loc[rows["accuracy"] >= best - 1e-12, "layer"].tolist()
+    return f"at best {best:.2f}, in {_name_layers(tied)}"
 
 
 def _name_layers(layers: list[int]) -> str:

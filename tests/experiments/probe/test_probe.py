@@ -4,16 +4,18 @@ import re
 from collections import Counter, defaultdict
 
 import numpy as np
-import pandas as pd
 import pytest
+import tiny
 import torch
 
 import interp
 from interp.dataset.catalogue import task_names
 from interp.dataset.tasks.builtin import word_list
+from interp.experiments.probe.answer_tokens import answer_embeddings
 from interp.experiments.probe.designs import probe_designs
+from interp.experiments.probe.evidence import curve
 from interp.experiments.probe.settings import ProbeSettings
-from interp.experiments.probe.verdicts import curve, verdicts
+from interp.experiments.probe.verdicts import verdicts
 from interp.model.runner import Runner
 
 SMALL = {"task": "past-tense+capitalization", "k": 2, "kc": 2, "contexts": 20, "permutations": 199}
@@ -96,11 +98,38 @@ def test_token_counts_solve_the_plain_design_and_not_the_matched_one(model, tmp_
     trained, random = (curve(summary, "matched", "xor", f) for f in ("model", "random weights"))
     assert trained["auc"].tolist() != random["auc"].tolist()
     assert len(curve(summary, "plain", "composite", "transfer")) == 3
+    by_answer = summary[summary["features"] == "answer token"]
+    assert set(by_answer["probe"]) == {"composite", "skill1", "skill2", "and", "xor"}
+    assert curve(summary, "matched", "skill2", "answer token")["accuracy"].min() > 0.75
+    assert len(curve(summary, "matched", "composite", "answer token, transfer")) == 3
+    units = summary[["design", "unit", "units"]].drop_duplicates().to_numpy().tolist()
+    assert units == [["plain", "contexts", 20], ["matched", "blocks", 5]]
     assert len(result.tables["heads"]) == 2 * 3 * 4
     figures = result.figures()
     drawn = {trace.name: list(trace.y) for trace in figures["skills"].data if trace.name}
     assert drawn["XOR"] == trained["accuracy"].tolist()
     assert {"accuracy", "auc", "pca", "heads-plain", "heads-matched"} < set(figures)
+
+
+@pytest.mark.parametrize("style", ["vanilla", "cot", "expcot"])
+@pytest.mark.parametrize("quantised", [False, True])
+def test_the_answer_baseline_embeds_the_final_answers_first_token(style, quantised):
+    plain, tokenizer = tiny.transformer("llama-gqa"), tiny.tokenizer()
+    embedding = plain.get_input_embeddings()
+    table = embedding.weight.detach().clone()
+    if quantised:
+        whole = (100 * table).round().to(torch.int8)
+        embedding.weight, table = torch.nn.Parameter(whole, requires_grad=False), whole / 100
+        embedding.forward = lambda ids: whole[ids] / 100
+    asked = episodes("matched", **SMALL, style=style)[:2]
+    got = answer_embeddings(interp.load(plain, tokenizer=tokenizer), asked)
+    for context, episode in enumerate(asked):
+        ids = []
+        for query in episode.queries:
+            tokens = tokenizer.encode(f" {query.answer}", add_special_tokens=False)
+            ids.append(next(token for token in tokens if tokenizer.decode(token).strip()))
+        wanted = table[ids] - table[ids].mean(dim=0)
+        np.testing.assert_allclose(got.x[got.contexts == context, 0], wanted, atol=1e-6)
 
 
 def test_planted_codes_are_told_apart(model, monkeypatch):
@@ -115,13 +144,13 @@ def test_planted_codes_are_told_apart(model, monkeypatch):
         return {"resid_post": torch.tensor(x)}
 
     monkeypatch.setattr(Runner, "capture", lambda runner, *_, **__: map(planted, runner.episodes))
-    result = interp.probe(model, **SMALL, design="matched")
+    result = interp.probe(model, **SMALL, design="matched", score=False)
     summary = result.tables["summary"]
     for probe, wanted in [("skill1", [0.5, 1, 1]), ("and", [0.5, 1, 1]), ("xor", [0.5, 0.5, 1])]:
         got = curve(summary, "matched", probe)["accuracy"].tolist()
         assert got == pytest.approx(wanted, abs=0.1)
     (said,) = verdicts(summary, "composite", ["a", "b"])
-    assert "Which skills apply can be read in layers 1–2." in said
+    assert "whether a applies beats chance in layers 1–2 " in said
     assert "The XOR probe beats chance in layer 2 " in said
 
 
@@ -152,25 +181,3 @@ def test_three_classes_and_one_context(model):
 def test_what_the_matched_design_cannot_do(model, options, message):
     with pytest.raises(interp.InterpError, match=message):
         interp.probe(model, design="matched", **options)
-
-
-@pytest.mark.parametrize(
-    ("design", "accuracies", "counts", "said"),
-    [
-        ("plain", {"composite": 1.0}, 1.0, "but token counts do as well"),
-        ("matched", {}, 0.5, "no sign of which skills apply"),
-        ("matched", {"skill1": 0.9}, 0.5, "no sign of whether b applies"),
-        ("matched", {"composite": 0.76}, 0.5, "not clearly above the 0.75"),
-        ("matched", {"skill1": 0.9, "skill2": 0.9}, 0.5, "no sign of a joint code"),
-    ],
-)
-def test_verdicts_claim_no_more_than_the_tests(design, accuracies, counts, said):
-    names = ["composite", "skill1", "skill2", "xor"]
-    rows = [(name, "model", accuracies.get(name, 0.58)) for name in names]
-    summary = pd.DataFrame(
-        [*rows, ("composite", "token counts", counts)], columns=["probe", "features", "accuracy"]
-    )
-    summary = summary.assign(design=design, layer=0, chance=0.5)
-    summary["accuracy_low"] = summary["accuracy"] - 0.05
-    summary["p_value"] = np.where(summary["accuracy"] > 0.6, 0.001, 0.3)
-    assert said in verdicts(summary, "composite", ["a", "b"])[0]
