@@ -53,8 +53,17 @@ def skewed(rng: np.random.Generator, *shape: int) -> Float[np.ndarray, "..."]:
     return rng.exponential(size=shape) - 1
 
 
-def activations(rng: np.random.Generator, size: Size, layers: int, codes: Codes) -> Samples:
-    """Noise in independent layers, with each cell's `codes` added to the first features."""
+def activations(
+    rng: np.random.Generator,
+    size: Size,
+    layers: int,
+    codes: Codes,
+    symbol_codes: Float[np.ndarray, "symbols #layer feature"] | None = None,
+) -> Samples:
+    """Noise in independent layers, with each cell's `codes` added to the first features.
+
+    `symbol_codes` belong to the model, so sets that should have one true score must share them.
+    """
     per_context = 2 * size.queries
     contexts = np.arange(size.contexts).repeat(per_context)
     places = np.tile(np.arange(per_context), size.contexts)
@@ -72,7 +81,9 @@ def activations(rng: np.random.Generator, size: Size, layers: int, codes: Codes)
     if size.contexts > 1:  # With one context, such an offset is a true signal.
         x += skewed(rng, size.contexts, 4, layers, WIDTH)[contexts, symbols]
     if size.design == Design.MATCHED:
-        x += skewed(rng, 4, layers, WIDTH)[symbols]
+        if symbol_codes is None:
+            symbol_codes = skewed(rng, 4, layers, WIDTH)
+        x += symbol_codes[symbols]
     x[..., : codes.shape[1]] += codes[cells, None]
     return Samples(x, KINDS[cells], folds, contexts).centred()
 
@@ -101,12 +112,13 @@ def no_signal(rng: np.random.Generator, size: Size, method: str, layers: int) ->
 def codes_that_add(rng: np.random.Generator, size: Size, method: str) -> Trial:
     """The true score is that of the same fitted probes on some 2,500 new queries."""
     codes, prober = 3 * TWO_CODES, size.prober(1, method)
-    samples = activations(rng, size, 1, codes)
+    symbol_codes = skewed(rng, 4, 1, WIDTH) if size.design == Design.MATCHED else None
+    samples = activations(rng, size, 1, codes, symbol_codes)
     (rows,) = prober.curves(samples, Features.MODEL, [Question.COMPOSITE])
     if size.contexts == 1:
         new = activations(rng, replace(size, queries=1280), 1, codes)
     else:
-        new = activations(rng, replace(size, contexts=160), 1, codes)
+        new = activations(rng, replace(size, contexts=160), 1, codes, symbol_codes)
         new = replace(new, folds=new.folds % (samples.folds.max() + 1), contexts=new.contexts + 160)
     untested = replace(prober, settings=prober.settings.model_copy(update={"permutations": 0}))
     truth = untested.transfer(samples, new, Features.TRANSFER).iloc[0]
@@ -134,8 +146,9 @@ def beside_the_answer(rng: np.random.Generator, size: Size, more: bool) -> Trial
     The layers' noise is independent of the answer's, which gives luck the most room.
     """
     questions, prober = [Question.COMPOSITE, Question.XOR], size.prober(2, "mean-difference")
-    answers = activations(rng, size, 1, 2 * JOINT_CODE)
-    model = activations(rng, size, 2, (8 if more else 2) * JOINT_CODE)
+    symbol_codes = skewed(rng, 4, 1, WIDTH)
+    answers = activations(rng, size, 1, 2 * JOINT_CODE, symbol_codes)
+    model = activations(rng, size, 2, (8 if more else 2) * JOINT_CODE, symbol_codes)
     counts = replace(answers, x=np.ones((len(answers.x), 1, 1)))
     summary = pd.concat(
         [

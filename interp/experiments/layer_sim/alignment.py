@@ -56,7 +56,7 @@ def with_cka(
     other_grams: Float[np.ndarray, "other query query"],
     kinds: Int[np.ndarray, " query"],
 ) -> pd.DataFrame:
-    """Add the CKA, its two baselines, and the p-value of its mean over the nearest depths.
+    """Add the CKA, its two baselines, and a p-value for more than the kinds at the nearest depths.
 
     Args:
         layers: A row for each of `grams` with each of `other_grams`, in that order: `layer`,

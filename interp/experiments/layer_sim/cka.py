@@ -58,14 +58,28 @@ def p_value_within_kinds(
     second: Float[np.ndarray, "pair query query"],
     kinds: Int[np.ndarray, " query"],
 ) -> float:
-    """How often a shuffle within kinds gives these pairs of layers as high a mean CKA."""
+    """How often a shuffle within kinds aligns these pairs of layers as well, their kinds apart."""
     orders = np.tile(np.arange(len(kinds)), (1 + _SHUFFLES, 1))
     rng = np.random.default_rng(0)
     for kind in np.unique(kinds):
         orders[1:, kinds == kind] = rng.permuted(orders[1:, kinds == kind], axis=1)
     # With the layers last, a shuffle copies whole rows.
-    fixed, moved = (np.ascontiguousarray(grams.transpose(1, 2, 0)) for grams in (first, second))
+    fixed = np.ascontiguousarray(_without_kinds(first, kinds).transpose(1, 2, 0))
+    moved = np.ascontiguousarray(_without_kinds(second, kinds).transpose(1, 2, 0))
     shuffles = (moved.take(order, axis=0).take(order, axis=1) for order in orders)
     totals = np.array([np.vdot(fixed, shuffled) for shuffled in shuffles])
     # Cosines are stored in float32, and totals that differ only by their rounding are ties.
-    return float(np.mean(totals >= totals[0] - 1e-6 * len(first)))
+    return float(np.mean(totals >= totals[0] - 1e-9 * len(first)))
+
+
+def _without_kinds(
+    grams: Float[np.ndarray, "pair query query"], kinds: Int[np.ndarray, " query"]
+) -> Float[np.ndarray, "pair query query"]:
+    """The Gram matrices of the queries less their kind's mean, with a diagonal of zero.
+
+    The kinds' means, and the lengths of a few outlying queries, would drown what else is shared.
+    """
+    same_kind = kinds[:, None] == kinds
+    identity = np.eye(len(kinds))
+    centring = identity - same_kind / same_kind.sum(axis=0)
+    return centring @ grams @ centring * (1 - identity)

@@ -31,11 +31,16 @@ def compared(x, y, kinds):
 def test_the_baseline_and_the_p_value_match_every_shuffle_within_kinds():
     kinds, rng = np.array([0, 0, 0, 0, 1, 1, 1, 2]), np.random.default_rng(0)
     x, y = rng.normal(size=(2, 8, 5)) + rng.normal(size=(2, 3, 5))[:, kinds]
-    orders = product(permutations(range(4)), permutations(range(4, 7)))
-    shuffled = np.array([cka(x, y[[*first, *second, 7]]) for first, second in orders])
+    halves = product(permutations(range(4)), permutations(range(4, 7)))
+    orders = [[*first, *second, 7] for first, second in halves]
+    shuffled = np.array([cka(x, y[order]) for order in orders])
     row = compared(x, y, kinds).iloc[0]
     assert row["shuffled_within_kinds"] == pytest.approx(shuffled.mean())
-    assert row["nearest_p_value"] == pytest.approx(np.mean(shuffled >= cka(x, y)), abs=0.1)
+    x, y = (
+        side - pd.DataFrame(side).groupby(kinds).transform("mean").to_numpy() for side in (x, y)
+    )
+    totals = np.array([np.triu(x @ x.T * (y[order] @ y[order].T), 1).sum() for order in orders])
+    assert row["nearest_p_value"] == pytest.approx(np.mean(totals >= totals[0]), abs=0.1)
 
 
 def test_kinds_alone_are_not_taken_for_more():
@@ -49,7 +54,9 @@ def test_kinds_alone_are_not_taken_for_more():
         assert row["shuffled_within_kinds"] == pytest.approx(row["cka"], abs=0.01)
         claims += "no clear sign that the runs share more" not in finding(table)
     assert claims <= stats.binom.ppf(0.99, 20, 0.05)
-    assert "the runs share more than the kinds (p = 0.005)" in finding(compared(x, x, kinds))
+    words = 0.7 * rng.normal(size=(60, 40))
+    said = finding(compared(x + words, y + words, kinds))
+    assert "the runs share more than the kinds (p = 0.005)" in said
 
 
 def test_degenerate_comparisons_claim_nothing():
