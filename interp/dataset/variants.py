@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import islice
 
-from interp.dataset.catalogue import definition
 from interp.dataset.episode import Episode, Span
-from interp.dataset.files.own_prompts import own_episodes
-from interp.dataset.sampling.pools import Item
+from interp.dataset.sampling.pools import FOLDS, Filter, Item
 from interp.dataset.sampling.sampler import Sampler
 from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import bind
 from interp.errors import InterpError, unknown
-from interp.settings.prompts import EpisodeSettings, PromptSettings
+from interp.settings.prompts import EpisodeSettings
+
+EVERY_FOLD = range(FOLDS)
 
 
 def without(episode: Episode, deleted: Collection[Span]) -> Episode:
@@ -28,20 +29,19 @@ def without(episode: Episode, deleted: Collection[Span]) -> Episode:
     return replace(episode, context=context, spans=tuple(spans))
 
 
-def asking(settings: PromptSettings, kind: str, contexts: range) -> list[Episode]:
-    """The seed's contexts of these numbers, or else all of the user's, with one kind of query."""
-    if settings.prompts is not None:
-        return only_kinds(own_episodes(settings), [kind])
-    task = definition(settings.task)
+def asking(
+    task: Definition,
+    settings: EpisodeSettings,
+    kind: str,
+    context: int,
+    folds: Sequence[int] = EVERY_FOLD,
+) -> Episode:
+    """The seed's context of this number, with one kind of query from these folds."""
     if kind not in task.shapes:
         raise unknown("kind of query", kind, task.shapes)
     sampler = Sampler(task, settings)
-    items = {number: sampler.pools.queries(kind, settings.queries, number) for number in contexts}
-    episodes = []
-    for number in contexts:
-        cases = [sampler.case(kind, item) for item in items[number]]
-        episodes.append(sampler.episode(number, cases))
-    return episodes
+    items = _items(sampler, kind, context, folds)
+    return sampler.episode(context, [sampler.case(kind, item) for item in items])
 
 
 def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episode]:
@@ -68,7 +68,11 @@ def twin_kinds(task: Definition) -> list[str]:
 
 
 def on_same_words(
-    task: Definition, settings: EpisodeSettings, kinds: Sequence[str], context: int
+    task: Definition,
+    settings: EpisodeSettings,
+    kinds: Sequence[str],
+    context: int,
+    folds: Sequence[int] = EVERY_FOLD,
 ) -> Episode:
     """The seed's context of this number. The nth query of every kind is on the same words."""
     for kind in kinds:
@@ -92,6 +96,18 @@ def on_same_words(
             query.text in context_text for query in sampler.episode(context, cases).queries
         )
 
-    items = sampler.pools.queries(COMPOSITE, settings.queries, context, keep=usable)
+    items = _items(sampler, COMPOSITE, context, folds, usable)
     cases = [sampler.case(kind, twin(kind, item)) for kind in kinds for item in items]
     return sampler.episode(context, cases)
+
+
+def _items(
+    sampler: Sampler, kind: str, context: int, folds: Sequence[int], keep: Filter = None
+) -> list[Item]:
+    """As many as the settings ask for, or all that the folds hold if only the task has so many."""
+    count = sampler.settings.queries
+    stream = sampler.pools.queries_in(folds, kind, context, keep)
+    items = list(dict.fromkeys(islice(stream, count)))
+    if len(items) < count:
+        sampler.pools.queries(kind, count, context, keep=keep)  # Raises if the task has too few.
+    return items

@@ -68,6 +68,13 @@ class Pools(ABC):
         streams = [filter(keep, self._query_stream(kind, context, number)) for number in folds]
         return self._take(_in_turn(streams), count, what)
 
+    def queries_in(
+        self, folds: Sequence[int], kind: str, context: int, keep: Filter = None
+    ) -> Iterator[Item]:
+        """Every query of a kind in these folds, for one context, from each fold in turn."""
+        order = seeded.shuffled(folds, self.seed, "folds", kind, context)
+        return _in_turn([filter(keep, self._query_stream(kind, context, fold)) for fold in order])
+
     @abstractmethod
     def _example_stream(self, kind: str, context: int) -> Iterator[Item]: ...
 

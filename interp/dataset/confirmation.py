@@ -1,0 +1,194 @@
+"""The one split of an experiment's prompts: some to scan, and fresh ones to confirm on.
+
+A scan, a gradient or a fit only proposes. What it proposes is measured again on other contexts,
+with queries that share no word with the scan's.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from interp.dataset.episode import Episode, Query
+from interp.dataset.sampling.pools import FOLDS
+
+# Claims rest on the fresh side, so it gets more of the words.
+SCAN_FOLDS, FRESH_FOLDS = range(FOLDS // 2), range(FOLDS // 2, FOLDS)
+# Each side keeps at least one in this many of a user's queries, or the split is made less strict.
+_ONE_IN = 3
+
+Group = tuple[int, ...]
+"""The numbers of an episode's queries that stay together: one query, or a pair."""
+Marks = Callable[[Query], Iterable[Hashable]]
+"""What of a query must not be on both sides."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """A side is empty if there are too few queries to give it one."""
+
+    scan: list[Episode]
+    fresh: list[Episode]
+    warnings: list[str] = field(default_factory=list)
+    """Where the split is not what the user would expect."""
+
+
+def split_task(
+    episode_for: Callable[[int, Sequence[int]], Episode],
+    contexts: int,
+    queries: int,
+    scan: bool = True,
+) -> Split:
+    """Draw both sides from a task, each from its own folds of the task's words.
+
+    Where a task holds out items, as arithmetic does, single numbers recur but no query does.
+
+    Args:
+        episode_for: Gives the seed's context of a number, with queries from some folds.
+        contexts: How many each side has.
+        queries: How many of each kind were asked for in a context.
+        scan: Whether to draw the scan's side. The fresh one is the same either way.
+
+    Returns:
+        The seed's first contexts to scan, and the next ones as fresh.
+    """
+    scanned = [episode_for(number, SCAN_FOLDS) for number in range(contexts)] if scan else []
+    fresh = [episode_for(contexts + number, FRESH_FOLDS) for number in range(contexts)]
+    fewest = min(min(Counter(episode.kinds).values(), default=0) for episode in scanned + fresh)
+    warnings = _same_context_warnings(scanned, fresh)
+    if fewest < queries:
+        warnings.append(
+            "The task's words are divided between the scan and its confirmation, which leaves "
+            f"some contexts {fewest} queries of a kind and not {queries}."
+        )
+    return Split(_with_queries(scanned), _with_queries(fresh), warnings)
+
+
+def split_prompts(episodes: Sequence[Episode], paired: bool = False) -> Split:
+    """Divide a user's prompts. Contexts go to the two sides in turn, and a lone one to both.
+
+    A query is left out if it has a word that the other side took first. Where that costs too
+    many, it is left out only if the other side has the very same query, and failing that, kept.
+
+    Args:
+        episodes: The user's.
+        paired: Whether the nth queries of all kinds in a context belong together.
+
+    Returns:
+        The split. It has no fresh side if there is one context with only one query or pair.
+    """
+    is_lone = len(episodes) == 1
+    dealt = [*episodes, *episodes] if is_lone else list(episodes)
+    groups = [_groups(episode, paired) for episode in dealt]
+    kept = _strictest_choice(dealt, groups)
+    if kept is None and is_lone:
+        return Split(scan=list(episodes), fresh=[])
+
+    chosen = []
+    for episode, its_groups in zip(dealt, kept or groups, strict=True):
+        numbers = sorted(number for group in its_groups for number in group)
+        chosen.append(replace(episode, queries=tuple(episode.queries[n] for n in numbers)))
+    scanned, fresh = chosen[::2], chosen[1::2]
+    warnings = _same_context_warnings(scanned, fresh)
+    given, used = len(_queries(episodes)), len(_queries(chosen))
+    if used < given:
+        warnings.append(
+            f"{given - used} of your {given} queries are left out, since they have words that "
+            "would be both in the scan and in its confirmation."
+        )
+    return Split(scanned, fresh, warnings)
+
+
+def count_seen(scanned: Sequence[Episode], fresh: Sequence[Episode]) -> int:
+    """How many of the fresh queries are, or share a word with, a query of the scan."""
+    words_of = _word_marks([*scanned, *fresh])
+    seen = {word for query in _queries(scanned) for word in words_of(query)}
+    return sum(not seen.isdisjoint(words_of(query)) for query in _queries(fresh))
+
+
+def _strictest_choice(
+    episodes: Sequence[Episode], groups: Sequence[list[Group]]
+) -> list[list[Group]] | None:
+    """Each episode's groups to keep, or None if not even whole queries can be kept apart."""
+    for marks_of in (_word_marks(episodes), _text_marks):
+        kept = _choose_in_turn(episodes, groups, marks_of)
+        has_enough = [
+            _ONE_IN * sum(map(len, kept[side::2])) >= sum(map(len, groups[side::2]))
+            for side in (0, 1)
+        ]
+        if all(kept) and all(has_enough):
+            return kept
+    return None
+
+
+def _choose_in_turn(
+    episodes: Sequence[Episode], groups: Sequence[list[Group]], marks_of: Marks
+) -> list[list[Group]]:
+    """Round after round, each episode takes its next group that has no mark of the other side."""
+    waiting = {place: iter(its_groups) for place, its_groups in enumerate(groups)}
+    kept: list[list[Group]] = [[] for _ in episodes]
+    taken: list[set[Hashable]] = [set(), set()]
+    while waiting:
+        for place, candidates in list(waiting.items()):
+            side, queries = place % 2, episodes[place].queries
+            for group in candidates:
+                marks = {mark for number in group for mark in marks_of(queries[number])}
+                if marks.isdisjoint(taken[1 - side]):
+                    taken[side] |= marks
+                    kept[place].append(group)
+                    break
+            else:
+                del waiting[place]
+    return kept
+
+
+def _groups(episode: Episode, paired: bool) -> list[Group]:
+    if not paired:
+        return [(number,) for number in range(len(episode.queries))]
+    numbers_by_kind: dict[str, list[int]] = {}
+    for number, kind in enumerate(episode.kinds):
+        numbers_by_kind.setdefault(kind, []).append(number)
+    return list(zip(*numbers_by_kind.values(), strict=True))
+
+
+def _text_marks(query: Query) -> set[Hashable]:
+    return {("text", query.text)}
+
+
+def _word_marks(episodes: Sequence[Episode]) -> Marks:
+    """A query's text and its words. A word in most queries of a kind is only their template."""
+    texts_by_kind: dict[str, set[str]] = {}
+    for query in _queries(episodes):
+        texts_by_kind.setdefault(query.kind, set()).add(query.text)
+    templates = {}
+    for kind, texts in texts_by_kind.items():
+        counts = Counter(word for text in texts for word in _words(text))
+        templates[kind] = {word for word, count in counts.items() if 2 * count > len(texts)}
+
+    def marks_of(query: Query) -> set[Hashable]:
+        words = {item.casefold() for item in query.items}
+        return _text_marks(query) | (words or _words(query.text) - templates[query.kind])
+
+    return marks_of
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _queries(episodes: Sequence[Episode]) -> list[Query]:
+    return [query for episode in episodes for query in episode.queries]
+
+
+def _with_queries(episodes: Sequence[Episode]) -> list[Episode]:
+    return [episode for episode in episodes if episode.queries]
+
+
+def _same_context_warnings(scanned: Sequence[Episode], fresh: Sequence[Episode]) -> list[str]:
+    seen = {episode.context for episode in scanned}
+    if seen.isdisjoint(episode.context for episode in fresh):
+        return []
+    return [
+        "The scan is confirmed on a context that it has seen. Give several different contexts for "
+        "a result that holds beyond this one."
+    ]
