@@ -5,7 +5,8 @@ import pandas as pd
 from scipy import stats
 
 from interp.experiments.knockout.stages import Fixed
-from interp.stats import over_contexts, with_accuracy, with_difference
+from interp.skew import LEAST_CONTEXTS, SkewedMeans
+from interp.stats import with_accuracy, with_difference
 
 _CONDITION = ["stage", "condition", "layer", "head"]
 _CHANGES = ["accuracy_change", "logp_change"]
@@ -19,19 +20,39 @@ def knockout_effects(results: pd.DataFrame) -> pd.DataFrame:
 
     Returns:
         A row per condition. `<change>_clear` says whether a change differs from zero after
-        correcting for the number of tests in its stage.
+        correcting for the number of tests in its stage. The intervals of log-probabilities allow
+        for skew, and `logp_change_skew` is that of the contexts' changes.
     """
     scored = results.assign(accuracy=results["correct"].astype(float))
     means, changes = _paired(scored, ["accuracy", "logp_answer"])
-    mean_changes = with_difference(changes, _CONDITION, ["logp_answer"]).rename(columns=_as_change)
-    table = with_accuracy(means, _CONDITION, ["logp_answer"]).merge(mean_changes)
+    table = with_accuracy(means, _CONDITION)
     is_tested = table["condition"] != Fixed.BASELINE
     conditions_in_stage = is_tested.groupby(table["stage"]).transform("sum").clip(lower=1)
-    tests = len(_CHANGES) * conditions_in_stage
-    for change in _CHANGES:
-        table.loc[~is_tested, [f"{change}_low", f"{change}_high"]] = np.nan
-        table[f"{change}_clear"] = _is_clear(table, change, tests)
-    return table
+    tests = len(_CHANGES) * conditions_in_stage.to_numpy()
+
+    accuracy = with_difference(changes, _CONDITION, [])
+    logp, logp_change = (
+        SkewedMeans.of(values.groupby(_CONDITION, sort=False)["logp_answer"])
+        for values in (means, changes)
+    )
+    logp_low, logp_high = logp.interval()
+    change_low, change_high = logp_change.interval()
+    columns = {
+        "logp_answer": logp.mean,
+        "logp_answer_low": logp_low,
+        "logp_answer_high": np.minimum(logp_high, 0),
+        "accuracy_change": accuracy["accuracy"],
+        "accuracy_change_low": accuracy["accuracy_low"].where(is_tested),
+        "accuracy_change_high": accuracy["accuracy_high"].where(is_tested),
+        "logp_change": logp_change.mean,
+        "logp_change_low": np.where(is_tested, change_low, np.nan),
+        "logp_change_high": np.where(is_tested, change_high, np.nan),
+        "accuracy_change_clear": _is_clear(accuracy, tests),
+        "logp_change_clear": logp_change.sign(tests) != 0,
+        "logp_change_skew": logp_change.skew,
+    }
+    # Every column has the conditions in their order of appearance.
+    return pd.concat([table, pd.DataFrame(columns)], axis="columns")
 
 
 def class_shifts(results: pd.DataFrame) -> pd.DataFrame:
@@ -44,15 +65,20 @@ def class_shifts(results: pd.DataFrame) -> pd.DataFrame:
         A row per class and condition.
     """
     decoded = results[results["class"] != ""]
-    tables = []
-    for name in decoded["class"].unique():
-        in_class = (decoded["class"] == name).astype(float)
-        means, changes = _paired(decoded.assign(share=in_class), ["share"])
-        per_context = means.assign(change=changes["share"])
-        table = over_contexts(per_context, _CONDITION, ["share", "change"])
-        table["class"] = name
-        tables.append(table)
-    table = pd.concat(tables, ignore_index=True)
+    # A user's kind could have the name of a column, so the classes go by number.
+    numbers, names = pd.factorize(decoded["class"])
+    in_class = {f"class {number}": numbers == number for number in range(len(names))}
+    means, changes = _paired(decoded.assign(**in_class), list(in_class))
+
+    def by_class(table: pd.DataFrame) -> pd.DataFrame:
+        return table.melt([*_CONDITION, "queries"], list(in_class), "class", "accuracy")
+
+    # A class's share is a proportion as accuracy is, and has the same bounds.
+    by = ["class", *_CONDITION]
+    table = with_difference(by_class(changes), by, [])
+    table = table.rename(columns=lambda column: column.replace("accuracy", "change"))
+    table["share"] = by_class(means).groupby(by, sort=False)["accuracy"].mean().to_numpy()
+    table["class"] = table["class"].map(dict(zip(in_class, names, strict=True)))
     return table[[*_CONDITION, "class", "share", "change", "change_low", "change_high"]]
 
 
@@ -69,7 +95,8 @@ def strongest(effects: pd.DataFrame, count: int) -> pd.DataFrame:
     Returns:
         Those rows, the strongest first.
     """
-    sizes = effects[_CHANGES].abs()
+    # Equal accuracies differ in their last bits when they are summed over other contexts.
+    sizes = effects[_CHANGES].abs().round(10)
     shares = (sizes / sizes.max()).fillna(0)
     # lexsort sorts by its last key first.
     ranking = np.lexsort((-shares.sum(axis=1), -shares.max(axis=1)))
@@ -87,13 +114,9 @@ def _paired(results: pd.DataFrame, values: list[str]) -> tuple[pd.DataFrame, pd.
     return means, changes
 
 
-def _as_change(column: str) -> str:
-    return column.replace("accuracy", "accuracy_change").replace("logp_answer", "logp_change")
-
-
-def _is_clear(table: pd.DataFrame, value: str, tests: pd.Series) -> pd.Series:
-    """Whether the interval excludes zero when it is widened for this many tests (Bonferroni)."""
-    freedom = table["contexts"] - 1
+def _is_clear(changes: pd.DataFrame, tests: np.ndarray) -> pd.Series:
+    """Whether accuracy's interval excludes zero when widened for this many tests (Bonferroni)."""
+    freedom, change = changes["contexts"] - 1, changes["accuracy"]
     wider = stats.t.ppf(1 - 0.025 / tests, freedom) / stats.t.ppf(0.975, freedom)
-    half = np.maximum(table[f"{value}_high"] - table[value], table[value] - table[f"{value}_low"])
-    return table[value].abs() > wider * half
+    half = np.maximum(changes["accuracy_high"] - change, change - changes["accuracy_low"])
+    return (change.abs() > wider * half) & (changes["contexts"] >= LEAST_CONTEXTS)

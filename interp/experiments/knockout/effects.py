@@ -1,10 +1,12 @@
 """A knockout's summary by stage, in one order however its tables' rows were saved."""
 
+import re
 from dataclasses import dataclass
 
 import pandas as pd
 
-from interp.experiments.knockout.analysis import strongest
+from interp.dataset.episode import Episode
+from interp.experiments.knockout.analysis import class_shifts, knockout_effects, strongest
 from interp.experiments.knockout.stages import Fixed, Stage
 from interp.runs.data import ALL, RunData
 
@@ -41,13 +43,13 @@ def effects_of(run: RunData) -> Effects:
     Returns:
         Its effects.
     """
-    summary = run.tables["summary"]
+    summary = knockout_effects(_results(run)) if _is_dated(run) else run.tables["summary"]
     is_baseline = summary["condition"] == Fixed.BASELINE
     baseline = of_stage(summary[is_baseline], Stage.CONFIRM)
     blocked = summary[~is_baseline]
     scan = blocked[blocked["stage"].isin(_SCANS)].sort_values(["layer", "head"])
     confirmed = _by_scan_rank(of_stage(blocked, Stage.CONFIRM), scan)
-    controls = _controls_in_order(of_stage(blocked, Stage.CONTROL), confirmed["condition"].iloc[0])
+    controls = _controls_in_order(of_stage(blocked, Stage.CONTROL), confirmed["condition"])
     return Effects(
         scan=scan,
         baseline=baseline.squeeze(axis="index"),
@@ -55,6 +57,17 @@ def effects_of(run: RunData) -> Effects:
         controls=controls,
         fresh=pd.concat([baseline, confirmed, controls]),
     )
+
+
+def classes_of(run: RunData) -> pd.DataFrame:
+    """The table of `class_shifts`."""
+    return class_shifts(_results(run)) if _is_dated(run) else run.tables["classes"]
+
+
+def episodes_of(run: RunData, stage: Stage) -> list[Episode]:
+    """Those that this stage ran on."""
+    context_ids = of_stage(run.tables["results"], stage)["context_id"].unique()
+    return [run.episodes[number] for number in sorted(context_ids)]
 
 
 def of_stage(table: pd.DataFrame, stage: Stage) -> pd.DataFrame:
@@ -83,6 +96,16 @@ def sort_by_condition(table: pd.DataFrame, conditions: list[str]) -> pd.DataFram
     return table.sort_values("condition", key=lambda names: names.map(places), kind="stable")
 
 
+def _is_dated(run: RunData) -> bool:
+    """Whether its summary's tests ignore skew, so that they must be made again from its results."""
+    return "logp_change_skew" not in run.tables["summary"]
+
+
+def _results(run: RunData) -> pd.DataFrame:
+    order = ["stage", "condition", "context_id", "query_id"]
+    return run.tables["results"].sort_values(order, ignore_index=True)
+
+
 def _by_scan_rank(confirmed: pd.DataFrame, scan: pd.DataFrame) -> pd.DataFrame:
     """`scan` is in the order in which it ran, so that ties fall as they did then."""
     ranking: list[str] = []
@@ -93,9 +116,10 @@ def _by_scan_rank(confirmed: pd.DataFrame, scan: pd.DataFrame) -> pd.DataFrame:
     return sort_by_condition(confirmed, [*ranking, *all_at_once])
 
 
-def _controls_in_order(controls: pd.DataFrame, best: str) -> pd.DataFrame:
+def _controls_in_order(controls: pd.DataFrame, confirmed: pd.Series) -> pd.DataFrame:
     deletions = [Fixed.DELETED, Fixed.MASKED]
     equal_counts = [name for name in controls["condition"] if name not in deletions]
     # Their names differ only in the kind. The ending that they share would put "a b" before "a".
-    equal_counts.sort(key=lambda name: name.removesuffix(f", {best}"))
+    ending = "|".join(re.escape(f", {name}") for name in confirmed)
+    equal_counts.sort(key=lambda name: re.sub(f"({ending})$", "", name))
     return sort_by_condition(controls, [*deletions, *equal_counts])

@@ -93,6 +93,6 @@ def head_grids(head_scan: pd.DataFrame) -> go.Figure:
 
 def _estimates(rows: pd.DataFrame, change: str) -> list[str]:
     return [
-        "–" if row["condition"] == Fixed.BASELINE else style.estimate(row, change, "+.2f")
+        "–" if row["condition"] == Fixed.BASELINE else style.estimate(row, change, "+z.2f")
         for _, row in rows.iterrows()
     ]

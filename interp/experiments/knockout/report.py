@@ -6,6 +6,7 @@ import pandas as pd
 
 from interp.experiments.knockout import figures, verdicts
 from interp.experiments.knockout.effects import (
+    classes_of,
     effects_of,
     fresh_queries,
     of_stage,
@@ -42,7 +43,7 @@ def draw(run: RunData) -> Report:
     effects = effects_of(run)
     note = style.interval_note(effects.fresh["contexts"].min(), run.own_prompts)
     digest = figures.effects_table(effects.fresh)
-    classes = sort_by_condition(run.tables["classes"], effects.fresh["condition"].tolist())
+    classes = sort_by_condition(classes_of(run), effects.fresh["condition"].tolist())
     sections = [
         Section(
             "confirmed",

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import read_files
-from interp.dataset.episode import Episode
-from interp.dataset.variants import asking, without
+from interp.dataset.catalogue import definition, read_files
+from interp.dataset.confirmation import Split, split_prompts, split_task
+from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.variants import asking, only_kinds, without
 from interp.errors import InterpError
 from interp.experiments.knockout.analysis import class_shifts, knockout_effects, strongest
 from interp.experiments.knockout.conditions import Condition, controls, degenerate
@@ -50,7 +52,12 @@ def run(model: Any, settings: KnockoutSettings) -> Outcome:
         source=settings.source,
         sinks=settings.sinks,
     )
-    scanned, fresh = _episodes(settings)
+    split = _split(settings)
+    scanned, fresh = split.scan, split.fresh
+    if not fresh or (settings.scan and not scanned):
+        raise InterpError(
+            f"A scan needs two {settings.query_kind} queries: one to scan on, and one to confirm."
+        )
     if not all(chosen_spans(block, episode) for episode in scanned + fresh):
         raise InterpError("Nothing would be blocked: a context has no such part of such examples.")
     setup = Setup(model, settings, scanned + fresh)
@@ -61,11 +68,8 @@ def run(model: Any, settings: KnockoutSettings) -> Outcome:
             "Without a scan, all your contexts count as fresh. If an earlier scan on them chose "
             "these layers or heads, the effects lean towards it: test on other contexts."
         )
-    if {episode.context for episode in scanned} & {episode.context for episode in fresh}:
-        setup.warn(
-            "The scan is confirmed on other queries, but on a context that it has seen. Give "
-            "several contexts for a result that holds beyond this one."
-        )
+    for warning in split.warnings:
+        setup.warn(warning)
     heads = pick_layers(settings.heads, setup.model.info.architecture.n_heads, "head")
     trials = _Trials(setup, settings, block)
 
@@ -90,22 +94,14 @@ def _with_heads(name: str, settings: KnockoutSettings) -> str:
     return name if settings.heads == "all" else f"{name}, heads {settings.heads}"
 
 
-def _episodes(settings: KnockoutSettings) -> tuple[list[Episode], list[Episode]]:
-    """Those to scan, and fresh ones. A run without a scan has the same fresh ones."""
-    kind, count = settings.query_kind, settings.contexts
-    episodes = asking(settings, kind, range(0 if settings.scan else count, 2 * count))
-    if not settings.scan:
-        return [], episodes
+def _split(settings: KnockoutSettings) -> Split:
+    """A run without a scan has the same fresh episodes of a task, and all of a user's."""
+    kind = settings.query_kind
     if settings.prompts is None:
-        return episodes[:count], episodes[count:]
-    if len(episodes) > 1:
-        return episodes[::2], episodes[1::2]
-    (episode,) = episodes
-    if len(episode.queries) < 2:
-        raise InterpError(f"A scan needs two {kind} queries: one to scan on, and one to confirm.")
-    scanned = replace(episode, queries=episode.queries[::2])
-    fresh = replace(episode, queries=episode.queries[1::2])
-    return [scanned], [fresh]
+        episode_for = partial(asking, definition(settings.task), settings, kind)
+        return split_task(episode_for, settings.contexts, settings.queries, scan=settings.scan)
+    episodes = only_kinds(own_episodes(settings), [kind])
+    return split_prompts(episodes) if settings.scan else Split(scan=[], fresh=episodes)
 
 
 class _Trials:

@@ -4,12 +4,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from interp.experiments.knockout.effects import Effects, effects_of, fresh_queries
-from interp.experiments.knockout.stages import Fixed
+from interp.experiments.knockout.effects import Effects, effects_of, episodes_of, fresh_queries
+from interp.experiments.knockout.stages import Fixed, Stage
 from interp.report import style
+from interp.report.cautions import one_word_pool, seen_words
 from interp.report.wording import ONE_CONTEXT
 from interp.runs.data import ALL, RunData
+from interp.skew import LEAST_CONTEXTS
 
+_CAUSES = {
+    "accuracy_change": "Attention to simple examples causes some.",
+    "logp_change": "Attention to simple examples makes the right answer less likely.",
+}
 _SOURCES = {"query": "the query", "answer": "the answer", "both": "the query and the answer"}
 
 
@@ -24,17 +30,14 @@ def findings(run: RunData, effects: Effects) -> Iterator[str]:
         What was blocked, what that did in a layer, a head and all layers, and what deleting did.
     """
     yield _what_was_blocked(run, effects.baseline)
-    confirmed = effects.confirmed
-    # The scan's first of each sort, so that the fresh contexts choose nothing.
-    sorts = confirmed.groupby([confirmed["layer"] == ALL, confirmed["head"] == ALL], sort=False)
-    for _, row in sorts.head(1).iterrows():
-        yield _what_blocking_did(row, effects.scan)
+    yield from what_blocking_did(effects)
     accuracy = effects.controls.set_index("condition")["accuracy"]
     if Fixed.DELETED in accuracy.index:
         yield (
             f"With those examples deleted, accuracy is {accuracy[Fixed.DELETED]:.2f} with the gaps "
             f"closed, and {accuracy[Fixed.MASKED]:.2f} with positions kept."
         )
+    yield from _cautions(run)
 
 
 def cause_of_errors(run: RunData) -> str:
@@ -44,39 +47,71 @@ def cause_of_errors(run: RunData) -> str:
         run: A knockout of the simple examples, on composite queries.
 
     Returns:
-        A verdict, the effect that it rests on, and the commonest class of error.
+        A verdict, the report's own sentences on blocking, and the commonest class of error.
     """
     effects = effects_of(run)
-    before = effects.baseline
-    if before["accuracy"] == 1:
-        return f"There are no errors in {before['queries']} composite queries."
-    opening, row = _verdict(effects)
-    unclear = "" if row["accuracy_change_clear"] else ", too little to tell after correction"
-    unblocked = fresh_queries(run, Fixed.BASELINE)
-    errors = unblocked.loc[~unblocked["correct"], "class"].value_counts()
-    return (
-        f"{opening} in {row['condition']} takes accuracy on fresh contexts from "
-        f"{before['accuracy']:.2f} to {row['accuracy']:.2f}, a change of "
-        f"{style.estimate(row, 'accuracy_change', '+.2f')}{unclear}. The right answer's "
-        f"log-probability changes by {style.estimate(row, 'logp_change', '+.2f')}. The commonest "
-        f"class of error is {errors.index[0]}: {errors.iloc[0]} of {errors.sum()}."
-    )
+    if effects.baseline["accuracy"] == 1:
+        return f"There are no errors in {effects.baseline['queries']} composite queries."
+    sentences = [
+        verdict(effects),
+        _what_was_blocked(run, effects.baseline),
+        *what_blocking_did(effects),
+        _commonest_error(fresh_queries(run, Fixed.BASELINE)),
+        *_cautions(run),
+    ]
+    return " ".join(sentences)
 
 
-def _verdict(effects: Effects) -> tuple[str, pd.Series]:
-    """The verdict with the start of the sentence that backs it, and the row to quote there."""
+def verdict(effects: Effects) -> str:
+    """Whether blocking helps anywhere. `what_blocking_did` quotes a row that this rests on."""
+    for change, cause in _CAUSES.items():
+        if _helps(effects.confirmed, change).any():
+            return cause
+    contexts = effects.baseline["contexts"]
+    if contexts == 1:
+        return ONE_CONTEXT
+    if contexts < LEAST_CONTEXTS:
+        return f"{contexts} contexts are too few to tell."
+    return "No cause is confirmed."
+
+
+def what_blocking_did(effects: Effects) -> Iterator[str]:
+    """Sentences on a layer, a head and all layers at once, for the report and a study alike.
+
+    Of each sort, they quote the scan's first, which the fresh contexts had no part in choosing,
+    and the first in which blocking clearly helps. `clear` is corrected for all these rows.
+    """
     confirmed = effects.confirmed
-    verdicts = {
-        "accuracy_change": "Attention to simple examples causes some.",
-        "logp_change": "Attention to simple examples makes the right answer less likely.",
-    }
-    for change, verdict in verdicts.items():
-        # Every row here is corrected for the number of tests, so any that is clear may be named.
-        helped = confirmed[confirmed[f"{change}_clear"] & (confirmed[change] > 0)]
-        if len(helped):
-            return f"{verdict} Blocking attention to them", helped.iloc[0]
-    verdict = "No cause is confirmed." if effects.baseline["contexts"] > 1 else ONE_CONTEXT
-    return f"{verdict} Blocking attention to simple examples", confirmed.iloc[0]
+    sorts = confirmed.groupby([confirmed["layer"] == ALL, confirmed["head"] == ALL], sort=False)
+    for _, rows in sorts:
+        quoted = {0}
+        for change in _CAUSES:
+            helps = _helps(rows, change)
+            if helps.any():
+                quoted.add(helps.argmax())
+                break
+        for place in sorted(quoted):
+            yield _in_one_condition(rows.iloc[place], effects.scan)
+
+
+def _helps(rows: pd.DataFrame, change: str) -> pd.Series:
+    return rows[f"{change}_clear"] & (rows[change] > 0)
+
+
+def _commonest_error(unblocked: pd.DataFrame) -> str:
+    errors = unblocked.loc[~unblocked["correct"], "class"].value_counts()
+    commonest = sorted(errors.index[errors == errors.max()])
+    count = f"{errors.max()} of {errors.sum()}"
+    if len(commonest) == 1:
+        return f"The commonest class of error is {commonest[0]}: {count}."
+    return f"The commonest classes of error are {' and '.join(commonest)}: {count} each."
+
+
+def _cautions(run: RunData) -> Iterator[str]:
+    fresh = episodes_of(run, Stage.CONFIRM)
+    yield from seen_words(episodes_of(run, Stage.LAYER_SCAN), fresh)
+    if not run.own_prompts:
+        yield from one_word_pool(len(fresh))
 
 
 def _what_was_blocked(run: RunData, baseline: pd.Series) -> str:
@@ -91,7 +126,7 @@ def _what_was_blocked(run: RunData, baseline: pd.Series) -> str:
     )
 
 
-def _what_blocking_did(row: pd.Series, scan: pd.DataFrame) -> str:
+def _in_one_condition(row: pd.Series, scan: pd.DataFrame) -> str:
     text = (
         f"In {row['condition']}, accuracy goes to {row['accuracy']:.2f}: it "
         f"{_movement(row, 'accuracy_change')}. The answer's log-probability "
@@ -99,15 +134,17 @@ def _what_blocking_did(row: pd.Series, scan: pd.DataFrame) -> str:
     )
     scanned = scan.set_index("condition")["accuracy_change"]
     if row["condition"] in scanned.index:
-        text += f" The scan had given {scanned[row['condition']]:+.2f} in accuracy."
+        text += f" The scan had given {scanned[row['condition']]:+z.2f} in accuracy."
     return text
 
 
 def _movement(row: pd.Series, change: str) -> str:
-    amount = style.estimate(row, change, "+.2f")
+    amount = style.estimate(row, change, "+z.2f")
     if row[f"{change}_clear"]:
         direction = "rises" if row[change] > 0 else "falls"
         return f"clearly {direction}, by {amount}"
-    if row["contexts"] > 1:
-        return f"changes by {amount}, too little to tell after correcting for the number of tests"
-    return f"changes by {amount}, in one context, which gives no interval"
+    if row["contexts"] == 1:
+        return f"changes by {amount}, in one context, which gives no interval"
+    if row["contexts"] < LEAST_CONTEXTS:
+        return f"changes by {amount}, in fewer than the {LEAST_CONTEXTS} contexts that a test needs"
+    return f"changes by {amount}, too little to tell after correcting for the number of tests"

@@ -6,7 +6,7 @@ import pandas as pd
 
 from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
-from interp.experiments.study.questions import joined_answers
+from interp.experiments.study.questions import current_answers, joined_answers
 from interp.report.comparison import Additions, Comparison, NamedTables, Warn, labelled
 from interp.report.sections import Section
 from interp.runs.data import RunData
@@ -14,7 +14,7 @@ from interp.runs.data import RunData
 
 def _tables(studies: Mapping[str, RunData], warn: Warn) -> NamedTables:
     for label, study in studies.items():
-        yield "answers", labelled(study.tables["summary"], label)
+        yield "answers", labelled(current_answers(study), label)
     for part in dict.fromkeys(part for study in studies.values() for part in study.parts):
         runs = {label: study.parts[part] for label, study in studies.items() if part in study.parts}
         lacking = [label for label in studies if label not in runs]

@@ -27,6 +27,16 @@ def answer(part: str, run: RunData, skills: dict[str, str]) -> str:
     return registry.report_module(part).answer(run)
 
 
+def current_answers(study: RunData) -> pd.DataFrame:
+    """The study's summary, worded again from its parts, so that it agrees with their reports."""
+    summary = study.tables["summary"]
+    answers = []
+    for part, stored in zip(summary["part"], summary["answer"], strict=True):
+        has_answer = stored and part in study.parts
+        answers.append(answer(part, study.parts[part], study.skills) if has_answer else stored)
+    return summary.assign(answer=answers)
+
+
 def joined_answers(rows: pd.DataFrame) -> str:
     """What these rows of a study's summary say, with the error of any part that has no answer."""
     return " ".join(

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
-from interp.experiments.study.questions import joined_answers
+from interp.experiments.study.questions import current_answers, joined_answers
 from interp.report import style
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
@@ -27,7 +27,7 @@ def draw(run: RunData) -> Report:
         Its report, which holds the parts' own reports too.
     """
     reports = {name: registry.draw(part) for name, part in run.parts.items() if name != ACCURACY}
-    summary = run.tables["summary"]
+    summary = current_answers(run)
     findings, sections = [], []
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
         title = f"{number}. {question}"

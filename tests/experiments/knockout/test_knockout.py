@@ -73,6 +73,8 @@ def test_changes_are_paired_over_contexts_that_the_scan_never_saw(result):
     seen, fresh = (results[results["stage"] == stage] for stage in ("layer scan", "confirm"))
     texts = [{result.episodes[n].context for n in each["context_id"]} for each in (seen, fresh)]
     assert len(texts[0] | texts[1]) == 4
+    words = [set(" ".join(each["query"]).split()) for each in (seen, fresh)]
+    assert words[0] & words[1] == {"input:", "*", "#", "output:"}
     means = fresh.groupby(["condition", "context_id"])["logp_answer"].mean()
     wanted = stats.ttest_rel(means["all layers"], means[Fixed.BASELINE]).confidence_interval()
     row = result.tables["summary"].query("condition == 'all layers'").iloc[0]
@@ -96,8 +98,8 @@ def test_a_planted_head_is_found_and_nothing_else_moves():
 
 def test_an_effect_is_clear_only_after_correction():
     def effects(idle):
-        changes = {Fixed.BASELINE: [0] * 4, "real": [1, 1.5, 2, 2.5]}
-        changes |= {f"idle {n}": [1, -1, 1, -1] for n in range(idle)}
+        changes = {Fixed.BASELINE: [0] * 6, "real": [1, 1.4, 1.8, 2.2, 2.6, 3]}
+        changes |= {f"idle {n}": [1, -1] * 3 for n in range(idle)}
         rows = [
             {"condition": name, "context_id": n, "logp_answer": value, "correct": False}
             for name, values in changes.items()
@@ -105,11 +107,19 @@ def test_an_effect_is_clear_only_after_correction():
         ]
         return knockout_effects(pd.DataFrame(rows).assign(stage="confirm", layer=0, head=0))
 
-    assert 0.05 / 6 < stats.ttest_1samp([1, 1.5, 2, 2.5], 0).pvalue < 0.05 / 4
-    assert effects(idle=1)["logp_change_clear"].tolist() == [False, True, False]
-    assert not effects(idle=2)["logp_change_clear"].any()
+    assert effects(idle=0)["logp_change_clear"].tolist() == [False, True]
+    assert stats.ttest_1samp([1, 1.4, 1.8, 2.2, 2.6, 3], 0).pvalue > 0.05 / 42
+    assert not effects(idle=20)["logp_change_clear"].any()
     both = pd.DataFrame({"accuracy_change": [0.1, 0.4, 0, 0.3], "logp_change": [0.5, 0.1, -2, 0.2]})
     assert strongest(both, 3).index.tolist() == [1, 2, 3]
+
+
+def test_rounding_does_not_decide_a_tie_in_accuracy():
+    logp = [0.1, 0.5, 1.0]
+    tied = pd.DataFrame({"accuracy_change": [0.1 + 0.2, 0.3, 0], "logp_change": logp})
+    assert strongest(tied, 3).index.tolist() == [1, 0, 2]
+    unchanged = pd.DataFrame({"accuracy_change": [1e-17, 0, 0], "logp_change": logp})
+    assert strongest(unchanged, 3).index.tolist() == [2, 1, 0]
 
 
 def test_a_context_that_is_not_kept_is_run_again(model, result, monkeypatch):
@@ -132,7 +142,8 @@ def test_a_users_prompts_are_split_between_the_scan_and_its_confirmation(model):
     both = interp.knockout(model, prompts=[one, other], **options)
     results = both.tables["results"].set_index(["stage", "condition"]).sort_index()["logp_answer"]
     wanted = model.score(other, interventions=Block("<b>noise</b>", layers=1))["logp_answer"]
-    assert results["confirm", "layer 1"].tolist() == pytest.approx(wanted.tolist(), abs=1e-3)
+    assert results["confirm", "layer 1"] == pytest.approx(wanted[1], abs=1e-3)
+    assert "2 of your 4 queries are left out" in " ".join(both.warnings)
     assert "<b>noise" not in render_page(both._run, draw(both._run))
     alone = interp.knockout(model, prompts=one, **options)
     assert [each.queries for each in alone.episodes] == [one.queries[:1], one.queries[1:]]

@@ -72,13 +72,15 @@ def scored(stage, layer, right, logp):
 
 
 def test_a_saved_run_keeps_the_rank_of_layers_that_nearly_tie(tmp_path):
-    """Each layer gains one query, in another context, so only rounding sets the changes apart."""
+    """Each layer gains one query, in another context, so their log-probabilities rank them."""
     random = np.random.default_rng(1)
     before = random.permutation(12)
     scan = scored(Stage.LAYER_SCAN, -1, before, -1.0)
     for layer in range(6):
         scan += scored(Stage.LAYER_SCAN, layer, before + (np.arange(12) == layer), -random.random())
     ranked = strongest(knockout_effects(pd.DataFrame(scan)).query("layer >= 0"), 6)["layer"]
+    logp = pd.DataFrame(scan).query("layer >= 0").groupby("layer")["logp_answer"].mean()
+    assert ranked.tolist() == logp.sort_values(ascending=False).index.tolist()
     fresh = [row for layer in [-1, *ranked] for row in scored(Stage.CONFIRM, layer, before, -1.0)]
     results = pd.DataFrame(scan + fresh)
     tables = {"summary": knockout_effects(results).iloc[::-1]}

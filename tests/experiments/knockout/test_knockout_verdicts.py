@@ -1,0 +1,72 @@
+"""What a knockout's report and a study say of made-up results, and of a stored run."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from interp import registry
+from interp.experiments.knockout.analysis import class_shifts, knockout_effects
+from interp.experiments.knockout.effects import classes_of, effects_of
+from interp.experiments.knockout.report import answer
+from interp.runs.folder import read_run
+
+RUNS = Path(__file__).parents[2] / "runs"
+STORED = read_run(RUNS / "knockout-1")
+
+
+def run_with(right, contexts=12):
+    """`right` has each confirmed layer and head, with how many of 10 queries it gets right."""
+    noise, rows = np.random.default_rng(0), []
+    for (layer, head), count in {(-1, -1): 2, **right}.items():
+        name = f"layer {layer}" + f", head {head}" * (head >= 0)
+        for context, query in np.ndindex(contexts, 10):
+            labels = {"condition": name if layer >= 0 else "nothing blocked", "stage": "confirm"}
+            place = {"layer": layer, "head": head, "context_id": context, "query_id": query}
+            error = "copy" if query % 2 else "partial"
+            graded = {"correct": query < count, "class": "composite" if query < count else error}
+            texts = dict.fromkeys(["query", "answer", "output"], "text")
+            rows.append(labels | place | graded | texts | {"logp_answer": noise.normal(-5)})
+    results = pd.DataFrame(rows)
+    tables = {"summary": knockout_effects(results), "classes": class_shifts(results)}
+    episodes = [STORED.episodes[0]] * contexts
+    return replace(STORED, tables=tables | {"results": results}, episodes=episodes)
+
+
+def test_a_study_quotes_the_reports_own_sentences_and_names_the_head():
+    run = run_with({(3, -1): 2, (4, -1): 8, (4, 1): 7})
+    said, findings = answer(run), registry.draw(run).findings
+    assert said.startswith("Attention to simple examples causes some.")
+    assert all(finding in said for finding in findings)
+    assert "In layer 4, accuracy goes to 0.80: it clearly rises" in said
+    assert "In layer 4, head 1, accuracy goes to 0.70: it clearly rises" in said
+    assert said.count("too little to tell") == 4
+    assert "classes of error are copy and partial: 48 of 96 each" in said
+
+
+def test_few_contexts_give_numbers_and_no_claim():
+    said = answer(run_with({(4, -1): 10}, contexts=4))
+    assert said.startswith("4 contexts are too few to tell.")
+    assert "changes by +0.80 (" in said
+    assert "clearly" not in said
+
+
+def test_many_contexts_of_one_seed_get_a_caution():
+    assert "one seed's words" in answer(run_with({(4, -1): 8}, contexts=31))
+
+
+def test_a_stored_run_keeps_its_rows_and_loses_what_two_contexts_called_clear():
+    stored = STORED.tables["summary"].query("stage in ('confirm', 'control')")
+    fresh = effects_of(STORED).fresh
+    assert fresh["condition"].tolist() == stored["condition"].tolist()
+    assert stored["logp_change_clear"].any()
+    assert not fresh["logp_change_clear"].any()
+    assert fresh["logp_answer_high"].max() <= 0
+    assert classes_of(STORED)[["change_low", "change_high"]].abs().max(axis=None) <= 1
+
+
+def test_a_stored_study_is_worded_again_from_its_parts():
+    study = read_run(RUNS / "study-1")
+    dated = replace(study, tables={"summary": study.tables["summary"].assign(answer="Dated.")})
+    assert "Dated." not in " ".join(registry.draw(dated).findings)
