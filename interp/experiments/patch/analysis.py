@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from interp.stats import over_contexts, ratio_of_means
+from interp.experiments.patch.changes import Change
+from interp.skew import ROUNDING, PerGroup, SkewedMeans
+from interp.stats import over_contexts
+
+LEAST_HELD = 0.25
+"""Where the candidates together have less probability, the lens says nothing about them."""
+
+_BY = ["direction", "change", "layer", "head"]
+_IN_LAYER = ["run", "layer"]
 
 
 def recovered(results: pd.DataFrame) -> pd.DataFrame:
@@ -11,57 +19,142 @@ def recovered(results: pd.DataFrame) -> pd.DataFrame:
 
     Args:
         results: A row per pair and change, with the logit difference of the `source`, of the
-            `target`, and of the target once `changed`.
+            `target`, and of the target once `changed`. The same names after `whole_` are
+            differences between the whole answers' log-probabilities, or NaN.
 
     Returns:
         A row per `direction`, `change`, `layer` and `head`. It counts its `contexts` and `pairs`,
-        and has `recovered` and the mean `gap` in logits, each with `_low` and `_high`.
+        and has `recovered` and the mean `gap` in logits, and both again after `whole_`, each with
+        `_low` and `_high`. A share of no gap is NaN.
     """
-    by = ["direction", "change", "layer", "head"]
-    per_pair = results.assign(
-        moved=results["changed"] - results["target"],
-        gap=results["source"] - results["target"],
-    )
-    groups = per_pair.groupby([*by, "context_id"], sort=False)
-    per_context = groups[["moved", "gap"]].sum().assign(pairs=groups.size())
-    estimates = [
-        {
-            "contexts": len(contexts),
-            "pairs": contexts["pairs"].sum(),
-            **_named_ratio(contexts["moved"], contexts["gap"], "recovered"),
-            **_named_ratio(contexts["gap"], contexts["pairs"], "gap"),
-        }
-        for _, contexts in per_context.groupby(by, sort=False)
-    ]
-    changes = per_context.reset_index()[by].drop_duplicates(ignore_index=True)
-    return changes.join(pd.DataFrame(estimates))
+    return _shares(_sums_by_context(results))
+
+
+def confirmed(results: pd.DataFrame) -> pd.DataFrame:
+    """The table of `recovered` for fresh pairs, with each change held against its control.
+
+    Args:
+        results: As for `recovered`, with the logit difference under the `control` too.
+
+    Returns:
+        That table, with the share that the `control` recovered, and `clear`: whether the gap is
+        clearly positive, and the change clearly moves the target and goes further than its control
+        does, after correcting for the number of rows.
+    """
+    sums = _sums_by_context(results)
+    table = _shares(sums)
+    past_control = sums["moved"] - sums["control"]
+    moves = SkewedMeans.of(sums["moved"].groupby(sums["row"])).sign(len(table))
+    beyond = SkewedMeans.of(past_control.groupby(sums["row"])).sign(len(table))
+    return table.assign(clear=(moves != 0) & (beyond == moves) & (table["gap_low"] > ROUNDING))
+
+
+def strongest(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those of one direction and change that tie for recovering the most, the earliest first.
+
+    A direction can be added at a negative strength, so there it is the most of either sign.
+    """
+    ordered = rows.sort_values(["layer", "head"])
+    sizes = ordered["recovered"].where(np.isfinite(ordered["recovered"]), 0)
+    if not ordered["change"].isin([Change.PATCH, Change.PATCH_HEAD]).all():
+        sizes = sizes.abs()
+    return ordered[sizes >= sizes.max() - ROUNDING]
+
+
+def proposals(summary: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a scan to confirm: the strongest of each direction and change."""
+    tried = summary[summary["change"] != Change.RANDOM]
+    groups = tried.groupby(["direction", "change"], sort=False)
+    return pd.concat([strongest(rows).head(1) for _, rows in groups])
 
 
 def lens_shares(lens: pd.DataFrame) -> pd.DataFrame:
-    """Each candidate's mean share in each layer. A query that lacks a candidate gives it none.
+    """Each candidate's mean probability in each layer. A query that lacks one gives it none.
 
     Args:
-        lens: A row per run, query, layer and candidate, with the candidate's `share`.
+        lens: A row per run, query, layer and candidate, with its `probability` and `share`.
 
     Returns:
-        A row per `run`, `layer` and `candidate`, with `share`, `share_low` and `share_high`.
+        A row per `run`, `layer` and `candidate`, with its number of `contexts`, and `share` and
+        `probability` with `_low` and `_high`. `held` is all candidates' probability together, and
+        below `LEAST_HELD` the share is NaN. A candidate `leads` if, above that, it is clearly
+        likelier than each other one, after correcting for the number of runs.
     """
-    context_keys = ["run", "layer", "context_id"]
-    per_context = []
-    for _, rows in lens.groupby("run", sort=False):
-        per_query = rows.pivot(
-            index=[*context_keys, "query_id"], columns="candidate", values="share"
-        )
-        means = per_query.fillna(0).groupby(context_keys).mean()
-        per_context.append(means.stack().rename("share").reset_index())
-    return over_contexts(pd.concat(per_context), ["run", "layer", "candidate"], ["share"])
+    by = [*_IN_LAYER, "candidate"]
+    per_context = _lens_by_context(lens)
+    table = over_contexts(per_context, by, ["share"], ranges={"share": (0.0, 1.0)})
+    probability = SkewedMeans.of(per_context.groupby(by, sort=False)["probability"])
+    low, high = probability.interval()
+    table = table.assign(
+        contexts=probability.count,
+        probability=probability.mean,
+        probability_low=low.clip(0, 1),
+        probability_high=high.clip(0, 1),
+    )
+    table["held"] = table.groupby(_IN_LAYER)["probability"].transform("sum")
+    is_held = table["held"] >= LEAST_HELD
+    table.loc[~is_held, ["share", "share_low", "share_high"]] = np.nan
+    return table.assign(leads=is_held & _is_clearly_first(table, per_context))
 
 
-def _named_ratio(top: pd.Series, bottom: pd.Series, name: str) -> dict[str, float]:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = ratio_of_means(top, bottom)
-    return {
-        name: ratio["ratio"],
-        f"{name}_low": ratio["ratio_low"],
-        f"{name}_high": ratio["ratio_high"],
+def _lens_by_context(lens: pd.DataFrame) -> pd.DataFrame:
+    """Each candidate's means over each context's queries, for every candidate of its run."""
+    keys = [*_IN_LAYER, "context_id"]
+    queries = lens.groupby(keys, sort=False)["query_id"].nunique().rename("queries").reset_index()
+    every_candidate = queries.merge(lens[["run", "candidate"]].drop_duplicates())
+    sums = lens.groupby([*keys, "candidate"])[["share", "probability"]].sum()
+    table = every_candidate.join(sums, on=[*keys, "candidate"])
+    for value in sums:
+        table[value] = table[value].fillna(0) / table["queries"]
+    return table
+
+
+def _is_clearly_first(table: pd.DataFrame, per_context: pd.DataFrame) -> pd.Series:
+    """Whether each row's candidate is the likeliest in its layer, and clear of all its rivals."""
+    in_context = per_context.groupby([*_IN_LAYER, "context_id"], sort=False).ngroup()
+    row = per_context.groupby([*_IN_LAYER, "candidate"], sort=False).ngroup()
+    in_layer = table.groupby(_IN_LAYER, sort=False).ngroup()
+    is_first = table.index.isin(table["probability"].groupby(in_layer).idxmax())
+    of_first = per_context["probability"].where(is_first[row]).groupby(in_context).transform("max")
+    leads = (of_first - per_context["probability"]).groupby(row)
+    is_behind = SkewedMeans.of(leads).sign(table["run"].nunique()) > 0
+    return is_first & pd.Series(is_first | is_behind).groupby(in_layer).transform("all")
+
+
+def _sums_by_context(results: pd.DataFrame) -> pd.DataFrame:
+    differences = {
+        "moved": results["changed"] - results["target"],
+        "gap": results["source"] - results["target"],
+        "whole_moved": results["whole_changed"] - results["whole_target"],
+        "whole_gap": results["whole_source"] - results["whole_target"],
     }
+    if "control" in results:
+        differences["control"] = results["control"] - results["target"]
+    groups = results.assign(**differences).groupby([*_BY, "context_id"], sort=False)
+    sums = groups[list(differences)].sum(min_count=1).assign(pairs=groups.size()).reset_index()
+    return sums.assign(row=sums.groupby(_BY, sort=False).ngroup())
+
+
+def _shares(sums: pd.DataFrame) -> pd.DataFrame:
+    pairs = sums["pairs"].groupby(sums["row"])
+    columns = {"contexts": pairs.size().to_numpy(), "pairs": pairs.sum().to_numpy()}
+    for prefix in ("", "whole_"):
+        columns |= _ratio(sums, f"{prefix}moved", f"{prefix}gap", f"{prefix}recovered")
+        columns |= _ratio(sums, f"{prefix}gap", "pairs", f"{prefix}gap")
+    if "control" in sums:
+        columns |= _ratio(sums, "control", "gap", "control")
+    changes = sums.drop_duplicates("row", ignore_index=True)[_BY]
+    return changes.join(pd.DataFrame(columns))
+
+
+def _ratio(sums: pd.DataFrame, top: str, bottom: str, name: str) -> dict[str, PerGroup]:
+    """Each row's mean `top` over its mean `bottom`, with an interval by the delta method."""
+    row = sums["row"].to_numpy()
+    mean_top, mean_bottom, pairs = (
+        np.bincount(row, sums[column]) / np.bincount(row) for column in (top, bottom, "pairs")
+    )
+    mean_bottom[np.abs(mean_bottom) <= ROUNDING * pairs] = np.nan
+    ratio = mean_top / mean_bottom
+    linearised = (sums[top] - ratio[row] * sums[bottom]) / mean_bottom[row]
+    below, above = SkewedMeans.of(linearised.groupby(row)).interval()
+    return {name: ratio, f"{name}_low": ratio + below, f"{name}_high": ratio + above}

@@ -1,58 +1,85 @@
 """The logit lens on candidate answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
+from interp.dataset.episode import Query
+from interp.dataset.grading import grade
 from interp.model.engine.replay import Continuation
 from interp.model.runner import Runner
-from interp.model.text.candidates import Draft
+from interp.model.text.candidates import AnswerTokenizer, Draft
 
-Names = dict[tuple[int, ...], str]
-"""The name of each of a query's candidates, by its tokens."""
+Classes = dict[str, list[Draft]]
+"""Every output that a query's grading knows, by its class."""
 
 
-def lens(runner: Runner, layers: list[int]) -> Iterator[dict[str, Any]]:
-    """A row per query, layer and candidate, with its share. A query's shares sum to 1.
+def lens(runner: Runner, tokenizer: AnswerTokenizer, layers: list[int]) -> Iterator[dict[str, Any]]:
+    """A row per query, layer and class of answer.
 
-    Candidates often begin alike, and differ in length. So each is judged only at the tokens where
-    it parts from others, by a softmax over the tokens that they go on with.
+    Its `probability` is that of writing one of the class's answers and ending the line, with each
+    token's taken over the whole vocabulary. Its `share` is its part of all the classes' together.
     """
-    (of_queries,) = runner.candidates(every_candidate=True)
-    names_by_query = [_distinct(candidates.drafts) for candidates in of_queries]
-    forks = [fork for query, names in enumerate(names_by_query) for fork in _forks(query, names)]
-    for layer, predictions in zip(layers, runner.replay(forks).lens(layers), strict=True):
-        branch_shares = {}
-        for fork, prediction in zip(forks, predictions, strict=True):
-            for token, share in zip(fork.options, softmax(prediction.log_probs), strict=True):
-                branch_shares[fork.query, (*fork.given, token)] = share
-        for query, names in enumerate(names_by_query):
-            if len(names) < 2:
-                continue
-            for ids, name in names.items():
-                steps = [branch_shares.get((query, ids[: n + 1]), 1.0) for n in range(len(ids))]
-                share = np.prod(steps)
-                yield {"query_id": query, "layer": layer, "candidate": name, "share": share}
+    (episode,) = runner.episodes
+    classes_by_query = {}
+    for number, query in enumerate(episode.queries):
+        classes = _classes(query, tokenizer)
+        if len(classes) > 1:
+            classes_by_query[number] = classes
+    if not classes_by_query:
+        return
+    steps = [step for item in classes_by_query.items() for step in _steps(*item)]
+    for layer, predictions in zip(layers, runner.replay(steps).lens(layers), strict=True):
+        log_probs = {}
+        for step, prediction in zip(steps, predictions, strict=True):
+            for token, log_prob in zip(step.options, prediction.log_probs, strict=True):
+                log_probs[step.query, step.given, token] = log_prob
+        for number, classes in classes_by_query.items():
+            totals = []
+            for drafts in classes.values():
+                of_answers = [
+                    sum(log_probs[number, given, token] for given, token in _scored(draft))
+                    for draft in drafts
+                ]
+                totals.append(logsumexp(of_answers))
+            for name, total, share in zip(classes, totals, softmax(totals), strict=True):
+                labels = {"query_id": number, "layer": layer, "candidate": name}
+                yield labels | {"share": share, "probability": np.exp(total)}
 
 
-def _forks(query: int, names: Names) -> Iterator[Continuation]:
-    """The places where a query's candidates part."""
-    following: dict[tuple[int, ...], list[int]] = {}
-    for ids in names:
-        for length, token in enumerate(ids):
-            options = following.setdefault(ids[:length], [])
-            if token not in options:
-                options.append(token)
-    for given, options in following.items():
-        if len(options) > 1:
-            yield Continuation(query, given, tuple(options))
+def _classes(query: Query, tokenizer: AnswerTokenizer) -> Classes:
+    known: list[Sequence[str]] = [
+        query.answers,
+        *query.skill_answers.values(),
+        *query.other_answers.values(),
+    ]
+    classes: Classes = {}
+    spelled = set()
+    for text in dict.fromkeys(text for texts in known for text in texts):
+        as_answer = replace(query, answers=(text,), skill_answers={}, other_answers={})
+        draft = tokenizer.candidates(as_answer).drafts["answer"]
+        if tuple(draft.ids) not in spelled:
+            spelled.add(tuple(draft.ids))
+            name = grade(replace(query, chain=None), text)["class"]
+            classes.setdefault(name, []).append(draft)
+    return classes
 
 
-def _distinct(drafts: dict[str, Draft]) -> Names:
-    """Each sequence of tokens under the name of its first class. `answer` is the last resort."""
-    names: Names = {}
-    for name in sorted(drafts, key=lambda name: name == "answer"):
-        names.setdefault(tuple(drafts[name].ids), name)
-    return names
+def _scored(draft: Draft) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Each of the answer's tokens, after the tokens that come before it."""
+    for length in range(draft.answer_start, len(draft.ids)):
+        yield tuple(draft.ids[:length]), draft.ids[length]
+
+
+def _steps(query: int, classes: Classes) -> Iterator[Continuation]:
+    """Answers that begin alike share their predictions."""
+    following: dict[tuple[int, ...], set[int]] = {}
+    for drafts in classes.values():
+        for draft in drafts:
+            for given, token in _scored(draft):
+                following.setdefault(given, set()).add(token)
+    for given, tokens in following.items():
+        yield Continuation(query, given, tuple(sorted(tokens)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.model.engine.edits import ActivationEdit
-from interp.model.engine.replay import Continuation
+from interp.model.engine.replay import Continuation, Replay
 from interp.model.runner import Runner
 
 
@@ -36,6 +37,15 @@ class Pair:
     def options(self) -> tuple[int, int]:
         """The source's next token, and the target's."""
         return self.source.ids[self.shared], self.target.ids[self.shared]
+
+
+class Leaning(NamedTuple):
+    """How far a run favours the source's answer over the target's."""
+
+    token: float
+    """In logits, at the first token where they differ."""
+    whole: float
+    """In the log-probability of all their tokens, or NaN if that was not measured."""
 
 
 def between_queries(runner: Runner, directions: Sequence[tuple[str, str]]) -> Iterator[Pair]:
@@ -70,10 +80,20 @@ class _Side:
     """The source or the target of every pair, as a run that can be repeated under edits."""
 
     def __init__(self, pairs: list[Pair], runner: Runner) -> None:
-        self._count = len(pairs)
-        at_difference = [Continuation(n, pair.given, pair.options) for n, pair in enumerate(pairs)]
+        self._count, self._runner = len(pairs), runner
+        self._at_difference = [
+            Continuation(n, pair.given, pair.options) for n, pair in enumerate(pairs)
+        ]
         at_prompt_end = [Continuation(n, ()) for n in range(len(pairs))]
-        self._replay = runner.replay(at_difference + at_prompt_end)
+        self._replay = runner.replay(self._at_difference + at_prompt_end)
+
+        self._later_tokens: list[tuple[int, Continuation]] = []
+        """Each with 1 if it is of the source's answer, and -1 if of the target's."""
+        for number, pair in enumerate(pairs):
+            for sign, ids in ((1, pair.source.ids), (-1, pair.target.ids)):
+                for length in range(pair.shared + 1, len(ids)):
+                    step = Continuation(number, tuple(ids[:length]), (ids[length],))
+                    self._later_tokens.append((sign, step))
 
     def capture(
         self, sites: list[str], layers: list[int]
@@ -84,10 +104,21 @@ class _Side:
             for site, values in self._replay.capture(sites, layers).items()
         }
 
-    def leaning(self, edits: Sequence[ActivationEdit] = ()) -> list[float]:
-        """The logit of the source's token less that of the target's."""
-        at_difference = self._replay.predict(edits)[: self._count]
-        return [source - target for _, (source, target) in at_difference]
+    def leanings(self, edits: Sequence[ActivationEdit] = (), whole: bool = False) -> list[Leaning]:
+        """One for each pair. The whole answers take several times the work of one token."""
+        predictions = (self._whole_replay if whole else self._replay).predict(edits)
+        at_token = [source - target for _, (source, target) in predictions[: self._count]]
+        if not whole:
+            return [Leaning(token, np.nan) for token in at_token]
+        # The tokens that both answers begin with cancel.
+        totals = list(at_token)
+        for (sign, step), later in zip(self._later_tokens, predictions[self._count :], strict=True):
+            totals[step.query] += sign * later.log_probs[0]
+        return list(map(Leaning, at_token, totals))
+
+    @cached_property
+    def _whole_replay(self) -> Replay:
+        return self._runner.replay(self._at_difference + [step for _, step in self._later_tokens])
 
 
 class Sources:
@@ -106,7 +137,7 @@ class Sources:
         self.directions = [pair.direction for pair in pairs]
         side = _Side(pairs, runner.with_queries([pair.source.query for pair in pairs]))
         self.values = side.capture(sites, layers)
-        self.leaning = side.leaning()
+        self.leanings = side.leanings(whole=True)
 
     def copies(self, site: str, layer: int, head: int | None = None) -> list[ActivationEdit]:
         heads = None if head is None else [head]
@@ -125,24 +156,37 @@ class Targets:
         self._sources, self._pairs = sources, sources.pairs
         self._runner = runner.with_queries([pair.target.query for pair in self._pairs])
         self._side = _Side(self._pairs, self._runner)
+        self._values: dict[str, Tensor] = {}
+
+    def values(self, site: str) -> Float[Tensor, "2 pair layer feature"]:
+        """What `Sources.values` has of the sources."""
+        if site not in self._values:
+            self._values |= self._side.capture([site], self._sources.layers)
+        return self._values[site]
 
     def gaps(self, site: str) -> Float[Tensor, "pair layer feature"]:
         """The source's activations less the target's, at the last prompt token."""
-        targets = self._side.capture([site], self._sources.layers)
-        _, at_prompt_end = self._sources.values[site] - targets[site]
+        _, at_prompt_end = self._sources.values[site] - self.values(site)
         return at_prompt_end
 
-    def measure(self, edits: Sequence[ActivationEdit]) -> Iterator[dict[str, Any]]:
+    def measure(
+        self, edits: Sequence[ActivationEdit], whole: bool = False
+    ) -> Iterator[dict[str, Any]]:
         """A row per pair: how far each run leans to the source's answer."""
-        leanings = self._sources.leaning, self._side.leaning(), self._side.leaning(edits)
-        for pair, source, target, changed in zip(self._pairs, *leanings, strict=True):
+        before, after = self._side.leanings((), whole), self._side.leanings(edits, whole)
+        for pair, source, target, changed in zip(
+            self._pairs, self._sources.leanings, before, after, strict=True
+        ):
             yield {
                 "direction": pair.direction,
                 "source_query_id": pair.source.query,
                 "query_id": pair.target.query,
-                "source": source,
-                "target": target,
-                "changed": changed,
+                "source": source.token,
+                "target": target.token,
+                "changed": changed.token,
+                "whole_source": source.whole if whole else np.nan,
+                "whole_target": target.whole,
+                "whole_changed": changed.whole,
             }
 
     def outputs(self, site: str, layers: dict[str, int]) -> Iterator[dict[str, Any]]:

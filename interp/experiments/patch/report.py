@@ -1,10 +1,13 @@
 """The report of `patch`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.experiments.patch import verdicts
+from interp.experiments.patch.analysis import strongest
 from interp.experiments.patch.changes import Change
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
@@ -37,23 +40,25 @@ _MOST_OUTPUTS = 16
 
 
 def draw(run: RunData) -> Report:
-    summary = run.tables["summary"]
+    summary = _summary(run)
     layers = summary[summary["change"] == Change.PATCH]
     heads = summary[summary["change"] == Change.PATCH_HEAD]
     steered = summary[summary["change"].isin([*_LEARNED_DIRECTIONS, Change.RANDOM])]
     note = style.interval_note(summary["contexts"].min(), run.own_prompts)
 
     digest = _digest(layers, heads, steered, run.tables["outputs"])
-    findings = list(_layer_findings(layers))
     sections = [_digest_section(digest), _layers_section(run, layers, note)]
+    if "confirmed" in run.tables:
+        digest = _confirmed_table(run.tables["confirmed"])
+        sections.insert(0, _confirmed_section(run, digest))
     if not heads.empty:
         sections.append(_heads_section(heads))
     if not steered.empty:
         sections.append(_steering_section(run, steered, note))
     if "lens" in run.tables:
         sections.append(_lens_section(run.tables["lens"], note))
-        findings += _lens_findings(run.tables["lens"])
     sections += [_outputs_section(run.tables["outputs"]), prompt_section(run.episodes[0])]
+    findings = list(verdicts.findings(run))
     return Report("Which activations carry the difference?", findings, digest, sections)
 
 
@@ -63,7 +68,7 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
 
 
 def _curves_of(run: RunData) -> Curves:
-    for direction, rows in run.tables["summary"].groupby("direction", sort=False):
+    for direction, rows in _summary(run).groupby("direction", sort=False):
         yield curve_rows(rows[rows["change"] == Change.PATCH], "recovered", "patch", direction)
         learned = rows[rows["change"].isin(_LEARNED_DIRECTIONS)]
         if not learned.empty:
@@ -72,38 +77,38 @@ def _curves_of(run: RunData) -> Curves:
             yield curve_rows(learned, "recovered", "steering", direction, baseline)
 
 
-def _layer_findings(layers: pd.DataFrame) -> Iterator[str]:
-    for direction, rows in layers.groupby("direction", sort=False):
-        best = _strongest(rows)
-        yield (
-            f"{direction}: layer {best['layer']} recovers the most, "
-            f"{style.estimate(best, 'recovered')} of a gap of {best['gap']:.1f} logits, over "
-            f"{best['pairs']} pairs."
-        )
+def _summary(run: RunData) -> pd.DataFrame:
+    """A stored run may hold an infinite share of a gap of zero."""
+    return run.tables["summary"].replace([np.inf, -np.inf], np.nan)
 
 
-def _lens_findings(lens: pd.DataFrame) -> Iterator[str]:
-    """For each run, the answer that leads in the last layer, and since when it has."""
-    for name, rows in lens.groupby("run", sort=False):
-        leaders = rows.loc[rows.groupby("layer")["share"].idxmax()]
-        last = leaders.loc[leaders["layer"].idxmax()]
-        led_by_others = leaders.loc[leaders["candidate"] != last["candidate"], "layer"]
-        unbroken_lead = leaders["layer"]
-        if not led_by_others.empty:
-            unbroken_lead = unbroken_lead[unbroken_lead > led_by_others.max()]
-        yield (
-            f"In the lens ({name}), the {last['candidate']} answer leads from layer "
-            f"{unbroken_lead.min()} to layer {last['layer']}, the last one read, where its share "
-            f"is {style.estimate(last, 'share')}."
-        )
+def _confirmed_table(confirmed: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "source → target": row["direction"],
+            "change": row["change"],
+            "in": verdicts.place(row),
+            "share": verdicts.share(row),
+            "control": verdicts.share(row, "control"),
+            "clear": "yes" if row["clear"] else "no",
+            "whole answers": verdicts.share(row, "whole_recovered"),
+        }
+        for _, row in verdicts.in_order(confirmed).iterrows()
+    )
 
 
-def _strongest(rows: pd.DataFrame, either_sign: bool = False) -> pd.Series:
-    """The row that recovers the most. A tie goes to the earliest layer, then the lowest head."""
-    recovered = rows.sort_values(["layer", "head"])["recovered"].fillna(0)
-    if either_sign:
-        recovered = recovered.abs()
-    return rows.loc[recovered.idxmax()]
+def _confirmed_section(run: RunData, table: pd.DataFrame) -> Section:
+    note = style.interval_note(run.tables["confirmed"]["contexts"].min(), run.own_prompts)
+    return Section(
+        "confirmed",
+        "On fresh prompts",
+        table,
+        "The scan's strongest of each change, measured again. Quote these figures. The share is "
+        "of the logit difference at the first token where the answers differ, and the last column "
+        "is of the gap between the whole answers' log-probabilities. The control is a random "
+        "change of the same norm in the same place. Clear means beyond both zero and the control, "
+        f"after correcting for the number of rows. A dash means no clear gap to recover. {note}",
+    )
 
 
 def _digest(
@@ -114,11 +119,11 @@ def _digest(
     for direction, rows in layers.groupby("direction", sort=False):
         row = {
             "source → target": direction,
-            "layer: share": _layer_and_share(_strongest(rows)),
+            "layer: share": _layer_and_share(strongest(rows).iloc[0]),
             "source's answer": _source_answers(outputs[outputs["direction"] == direction]),
         }
         if not heads.empty:
-            best = _strongest(heads[heads["direction"] == direction])
+            best = strongest(heads[heads["direction"] == direction]).iloc[0]
             row["head in layer: share"] = f"{best['head']} in {_layer_and_share(best)}"
         if not steered.empty:
             row |= _steering_cells(steered[steered["direction"] == direction])
@@ -127,7 +132,7 @@ def _digest(
 
 
 def _layer_and_share(row: pd.Series) -> str:
-    return f"{row['layer']}: {style.estimate(row, 'recovered')}"
+    return f"{row['layer']}: {verdicts.share(row)}"
 
 
 def _source_answers(outputs: pd.DataFrame) -> str:
@@ -140,22 +145,22 @@ def _source_answers(outputs: pd.DataFrame) -> str:
 def _steering_cells(steered: pd.DataFrame) -> dict[str, str]:
     """The learned direction where it does most, and the random one in the same layer."""
     is_random = steered["change"] == Change.RANDOM
-    best = _strongest(steered[~is_random], either_sign=True)
+    best = strongest(steered[~is_random]).iloc[0]
     control = steered[is_random].set_index("layer").loc[best["layer"]]
     return {
         best["change"]: _layer_and_share(best),
-        control["change"]: style.estimate(control, "recovered"),
+        control["change"]: verdicts.share(control),
     }
 
 
 def _digest_section(digest: pd.DataFrame) -> Section:
     return Section(
         "best",
-        "The strongest in each direction",
+        "The scan's strongest in each direction",
         digest,
         "The share of the difference recovered, and how many outputs are the source's answer "
-        "before and after copying that layer. Each is the best of many on these same prompts: "
-        "test it again with another seed.",
+        "before and after copying that layer. Each is the best of many on these same prompts, and "
+        "so partly luck. A tie goes to the earliest. A dash means no clear gap to recover.",
     )
 
 
@@ -163,13 +168,16 @@ def _layers_section(run: RunData, layers: pd.DataFrame, note: str) -> Section:
     where = "the last prompt token"
     if run.settings["at_difference"]:
         where += " and where the answers part"
+    whole = ""
+    if "whole_recovered" in layers:
+        whole = " One token may test only one skill, so the whole answers are compared too."
     return Section(
         "layers",
         f"Copying {run.settings['site']} from source to target",
         _recovery_figure(layers),
         f"Each panel is source → target. One layer is copied, at {where}. At the first token "
         "where the two answers differ, 0 leaves the target's logit difference as it was, and 1 "
-        f"makes it the source's. {note}",
+        f"makes it the source's.{whole} {note}",
     )
 
 
@@ -200,13 +208,24 @@ def _steering_section(run: RunData, steered: pd.DataFrame, note: str) -> Section
 
 
 def _lens_section(lens: pd.DataFrame, note: str) -> Section:
+    if "probability" in lens:
+        value = "probability"
+        reading = (
+            "A curve is the probability of writing a whole answer of that class and ending the "
+            "line. What the curves leave of 1 goes to other outputs."
+        )
+    else:
+        value = "share"
+        reading = (
+            "The candidates are compared only where their tokens part. Their shares sum to 1 even "
+            "where the model would give none of them, and depend on how they are tokenised."
+        )
     return Section(
         "lens",
-        "Logit lens: which answer leads",
-        _lens_figure(lens),
-        "Each layer's residual goes through the model's own final norm and unembedding, and the "
-        "candidates are compared where their tokens part. Early layers are not trained to be read "
-        f"so. {note}",
+        "Logit lens: how likely each answer is",
+        _lens_figure(lens, value),
+        "Each layer's residual goes through the model's own final norm and unembedding. Early "
+        f"layers are not trained to be read so. {reading} {note}",
     )
 
 
@@ -229,16 +248,22 @@ def _recovery_figure(rows: pd.DataFrame) -> go.Figure:
         row, column = place(index)
         for change, curve in panel.groupby("change", sort=False):
             style.add_curve(figure, curve, "recovered", change, _COLOURS[change], column, row=row)
-    figure.update_layout(showlegend=rows["change"].nunique() > 1)
+    has_whole = "whole_recovered" in rows and rows["whole_recovered"].notna().any()
+    if has_whole:
+        for index, (_, panel) in enumerate(rows.groupby("direction", sort=False)):
+            row, column = place(index)
+            name = "patch, whole answers"
+            style.add_curve(figure, panel, "whole_recovered", name, style.SKY, column, row=row)
+    figure.update_layout(showlegend=bool(has_whole) or rows["change"].nunique() > 1)
     return figure.update_yaxes(rangemode="tozero").update_yaxes(title_text="share recovered", col=1)
 
 
-def _lens_figure(lens: pd.DataFrame) -> go.Figure:
+def _lens_figure(lens: pd.DataFrame, value: str) -> go.Figure:
     """A panel for each run, with a curve for each candidate answer."""
     figure = panels(lens["run"].unique().tolist(), shared_yaxes="all")
     for index, (_, panel) in enumerate(lens.groupby("run", sort=False)):
         row, column = place(index)
         for candidate, curve in panel.groupby("candidate"):
             colour = style.colour(candidate)
-            style.add_curve(figure, curve, "share", candidate, colour, column, row=row)
-    return figure.update_yaxes(range=[0, 1]).update_yaxes(title_text="share", col=1)
+            style.add_curve(figure, curve, value, candidate, colour, column, row=row)
+    return figure.update_yaxes(range=[0, 1]).update_yaxes(title_text=value, col=1)

@@ -1,27 +1,30 @@
 """`patch`: which activations carry the difference between two runs."""
 
 from collections.abc import Iterable
-from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import definition, read_files
-from interp.dataset.episode import Episode
-from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.catalogue import read_files
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.dataset.variants import asking, on_same_words, only_kinds, twin_kinds, without
 from interp.errors import InterpError
-from interp.experiments.patch.analysis import lens_shares, recovered
+from interp.experiments.accuracy import (
+    accuracy_tables,
+    weak_composite_warnings,
+    weak_kinds_warnings,
+)
+from interp.experiments.patch.analysis import confirmed, lens_shares, proposals, recovered
 from interp.experiments.patch.changes import Change
+from interp.experiments.patch.confirming import Confirming
 from interp.experiments.patch.lens import lens
-from interp.experiments.patch.pairs import Pair, Sources, Targets, between_contexts, between_queries
+from interp.experiments.patch.pairs import Pair, Sources, Targets
+from interp.experiments.patch.prompts import Prompts, lacking, paired, prompts_of
 from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering, read_probes
+from interp.experiments.patch.verdicts import has_gap
 from interp.experiments.setup import Setup
-from interp.model.engine.resolving import chosen_spans
-from interp.model.interventions import Block
 from interp.model.runner import Runner
+from interp.model.text.completions import Completion
 from interp.outcome import Outcome
 from interp.result import Result
 from interp.runs.data import ALL
@@ -41,93 +44,91 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
     Returns:
         A result whose `summary` has the share recovered for each change, direction, layer and
-        head. `results` has a row per pair under each.
+        head. `results` has a row per pair under each. `confirmed` and `confirmed_results` have the
+        same for the strongest of them, on fresh prompts and beside a control.
     """
     settings = read_files(PatchSettings.of(**options))
     return Result(run(model, settings).data)
 
 
 def run(model: Any, settings: PatchSettings) -> Outcome:
-    episodes = _with_twins(settings) if settings.pair == "query" else _with_shorter(settings)
-    setup = Setup(model, settings, episodes)
+    prompts = prompts_of(settings)
+    setup = Setup(model, settings, prompts.episodes)
     setup.runner.check_answers(every_candidate=settings.lens)
-    patching = _Patching(setup, settings)
+    for warning in prompts.warnings:
+        setup.warn(warning)
+    patching = _Patching(setup, settings, prompts)
+
     patching.copy_layers()
     layers = recovered(pd.DataFrame(patching.results))
-    for row in layers.drop_duplicates("direction").itertuples():
-        if row.gap <= 0 or row.gap_low <= 0:
+    for _, row in layers.drop_duplicates("direction").iterrows():
+        if not has_gap(row):
             setup.warn(
-                f"In {row.direction}, the source does not clearly favour its answer more than the "
-                f"target does (by {row.gap:.2f} logits), so a share of that gap means little."
+                f"In {row['direction']}, the source does not clearly favour its answer more than "
+                f"the target does (by {row['gap']:z.2f} logits), so a share of that gap means "
+                "little."
             )
     patching.look_closer(layers)
     results = pd.DataFrame(patching.results)
     tables = {"summary": recovered(results), "outputs": pd.DataFrame(patching.outputs)}
+
+    fresh = pd.DataFrame(patching.confirm(proposals(tables["summary"])))
+    if len(fresh):
+        tables |= {"confirmed": confirmed(fresh), "confirmed_results": fresh}
+    elif settings.confirm:
+        setup.warn("Nothing is confirmed: the scan leaves no fresh pair whose answers differ.")
     if patching.lens:
         by_query = pd.DataFrame(patching.lens)
         tables |= {"lens": lens_shares(by_query), "lens_queries": by_query}
+    tables |= _accuracy(setup, patching.completions)
     return setup.finish("patch", tables | {"results": results}, {})
 
 
-def _with_twins(settings: PatchSettings) -> list[Episode]:
-    if settings.prompts is not None:
-        kinds = settings.kinds or ()
-        episodes = only_kinds(own_episodes(settings, paired=kinds), kinds)
-    else:
-        task = definition(settings.task)
-        chosen = settings.kinds or twin_kinds(task)
-        if len(chosen) < 2:
-            raise InterpError(
-                f"{task.name} asks no simple query on a composite's words. Use pair=context."
-            )
-        episodes = [on_same_words(task, settings, chosen, n) for n in range(settings.contexts)]
-    if any(query.chain for episode in episodes for query in episode.queries):
-        raise InterpError(
-            "With a chain of thought, two kinds' outputs differ before their answers do. Use "
-            "pair=context, or another style."
-        )
-    return episodes
-
-
-def _with_shorter(settings: PatchSettings) -> list[Episode]:
-    """The targets, then their sources."""
-    block = Block(settings.kinds or "simple")
-    targets = asking(settings, settings.query_kind, range(settings.contexts))
-    return targets + [without(target, chosen_spans(block, target)) for target in targets]
+def _accuracy(setup: Setup, completions: list[Completion]) -> dict[str, pd.DataFrame]:
+    tables = accuracy_tables(completions, None)
+    is_about_composites = not setup.own_prompts and COMPOSITE in set(tables["accuracy"]["kind"])
+    warnings_of = weak_composite_warnings if is_about_composites else weak_kinds_warnings
+    for warning in warnings_of(tables["accuracy"]):
+        setup.warn(warning)
+    return tables
 
 
 class _Patching:
     """Gathers a row for each pair under each change."""
 
-    def __init__(self, setup: Setup, settings: PatchSettings) -> None:
-        self._setup, self._settings = setup, settings
+    def __init__(self, setup: Setup, settings: PatchSettings, prompts: Prompts) -> None:
+        self._setup, self._settings, self._prompts = setup, settings, prompts
         probed = read_probes(settings, setup.model, setup.layers)
         self._steering = Steering(settings, setup.layers, probed) if settings.steer else None
+        self._n_heads = setup.model.info.architecture.n_heads
         self._head_layers = settings.head_layers if settings.has_heads else 0
         self._sites = [settings.site]
         if self._head_layers and settings.site != "z":
             self._sites.append("z")
-        # With pair=context, the second half of the episodes are the sources.
-        self._n_targets = len(setup.episodes) // (2 if settings.pair == "context" else 1)
         self._sources: dict[int, Sources] = {}
         self.results: list[Row] = []
         self.outputs: list[Row] = []
         self.lens: list[Row] = []
+        self.completions: list[Completion] = []
+        """What the model answers in the targets' contexts, unchanged."""
 
     def copy_layers(self) -> None:
-        site = self._settings.site
-        pair = self._pair_queries if self._settings.pair == "query" else self._pair_contexts
-        for batch in self._setup.runner.select(range(self._n_targets)).batches("Layers", keep=True):
+        runner, site = self._setup.runner, self._settings.site
+        for batch in runner.select(self._prompts.scan).batches("Layers", keep=True):
             (context,) = batch.context_ids
-            sources = pair(batch)
-            if sources is None:
-                continue
+            self.completions += batch.decode()
+            with paired(batch, runner, self._prompts, self._settings) as (pairs, source):
+                if self._settings.lens:
+                    self._apply_lens(batch, source)
+                if not pairs:
+                    continue
+                sources = self._read_sources(pairs, source, self._setup.layers)
             self._sources[context] = sources
             targets = Targets(sources, batch)
             if self._steering:
                 self._steering.add(context, sources.directions, targets.gaps(site))
             for layer in self._setup.layers:
-                rows = targets.measure(sources.copies(site, layer))
+                rows = targets.measure(sources.copies(site, layer), whole=True)
                 self._add(context, Change.PATCH, layer, rows)
         if not self._sources:
             raise InterpError(
@@ -136,19 +137,20 @@ class _Patching:
 
     def look_closer(self, layers: pd.DataFrame) -> None:
         """Heads, directions and outputs, which each need the layers' results of all contexts."""
-        best = layers.loc[layers["recovered"].fillna(0).groupby(layers["direction"]).idxmax()]
+        best = proposals(layers)
         best_layers = dict(zip(best["direction"], best["layer"].tolist(), strict=True))
-        sizes = layers["recovered"].abs().groupby(layers["layer"]).max()
+        sizes = layers["recovered"].fillna(0).abs().groupby(layers["layer"]).max()
         strongest = sorted(sizes.nlargest(self._head_layers).index.tolist())
         if self._steering and not self._steering.holds_out:
-            self._setup.warn("With one context, a direction is tested on the pairs that gave it.")
-        paired = self._setup.runner.select(list(self._sources))
-        for batch in paired.batches("Heads and directions"):
+            self._setup.warn(
+                "With one context, the scan tests a direction on the pairs that gave it."
+            )
+        for batch in self._setup.runner.select(list(self._sources)).batches("Heads and directions"):
             (context,) = batch.context_ids
             sources = self._sources[context]
             targets = Targets(sources, batch)
             for layer in strongest:
-                for head in range(self._setup.model.info.architecture.n_heads):
+                for head in range(self._n_heads):
                     rows = targets.measure(sources.copies("z", layer, head))
                     self._add(context, Change.PATCH_HEAD, layer, rows, head)
             if self._steering:
@@ -157,34 +159,36 @@ class _Patching:
             outputs = targets.outputs(self._settings.site, best_layers)
             self.outputs += [{"context_id": context, **row} for row in outputs]
 
-    def _pair_queries(self, runner: Runner) -> Sources | None:
-        (episode,) = runner.episodes
-        directions = list(permutations(dict.fromkeys(episode.kinds), 2))
-        if not self._settings.kinds:
-            directions = [kinds for kinds in directions if COMPOSITE in kinds]
-        pairs = list(between_queries(runner, directions))
-        self._apply_lens(runner, [f"{kind} query" for kind in episode.kinds])
-        return self._read_sources(pairs, runner)
+    def confirm(self, proposed: pd.DataFrame) -> list[Row]:
+        """A row for each fresh pair under each of these rows of the summary."""
+        runner, rows = self._setup.runner, []
+        runner.drop_contexts()
+        confirming = Confirming(proposed, self._settings, self._steering, self._n_heads)
+        for batch in runner.select(self._prompts.fresh).batches("Fresh contexts"):
+            (context,) = batch.context_ids
+            self.completions += batch.decode()
+            with paired(batch, runner, self._prompts, self._settings) as (pairs, source):
+                scanned_ways = [pair for pair in pairs if pair.direction in confirming.directions]
+                if not scanned_ways:
+                    continue
+                sources = self._read_sources(scanned_ways, source, confirming.layers)
+            rows += confirming.rows(context, sources, Targets(sources, batch))
+        return rows
 
-    def _pair_contexts(self, target: Runner) -> Sources | None:
-        (context,), (episode,) = target.context_ids, target.episodes
-        lacking = f"without {', '.join(self._settings.kinds or ['simple'])}"
-        with self._setup.runner.select([self._n_targets + context]).holding() as source:
-            pairs = list(between_contexts(source, target, f"{lacking} → whole context"))
-            self._apply_lens(target, ["whole context"] * len(episode.queries))
-            self._apply_lens(source, [lacking] * len(episode.queries))
-            return self._read_sources(pairs, source)
+    def _read_sources(self, pairs: list[Pair], runner: Runner, layers: list[int]) -> Sources:
+        return Sources(pairs, runner, self._sites, layers, self._settings.at_difference)
 
-    def _read_sources(self, pairs: list[Pair], runner: Runner) -> Sources | None:
-        if not pairs:
-            return None
-        return Sources(pairs, runner, self._sites, self._setup.layers, self._settings.at_difference)
+    def _apply_lens(self, target: Runner, source: Runner) -> None:
+        (episode,) = target.episodes
+        if self._settings.pair == "query":
+            self._read_lens(target, [f"{kind} query" for kind in episode.kinds])
+        else:
+            self._read_lens(target, ["whole context"] * len(episode.queries))
+            self._read_lens(source, [lacking(self._settings)] * len(episode.queries))
 
-    def _apply_lens(self, runner: Runner, run_of_query: list[str]) -> None:
-        if not self._settings.lens:
-            return
+    def _read_lens(self, runner: Runner, run_of_query: list[str]) -> None:
         (context,) = runner.context_ids
-        for row in lens(runner, self._setup.layers):
+        for row in lens(runner, self._setup.model.info.answer_tokenizer, self._setup.layers):
             self.lens.append({"run": run_of_query[row["query_id"]], "context_id": context, **row})
 
     def _add(

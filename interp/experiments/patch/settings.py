@@ -29,6 +29,9 @@ class PatchSettings(CausalSettings):
     at_difference: bool = Field(
         False, description="Also copy at the token that predicts where the answers first differ."
     )
+    confirm: bool = Field(
+        True, description="Test the strongest layer, head and direction again, on fresh prompts."
+    )
     steer: bool = Field(True, description="Also add a direction, beside a random one.")
     strength: FiniteFloat = Field(
         1.0, description="1 adds the whole mean difference, source less target; -1 removes it."

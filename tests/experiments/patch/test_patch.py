@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from scipy.special import logsumexp
 
 import interp
 import probes
@@ -17,9 +18,11 @@ from interp.dataset.episode import Query
 from interp.dataset.variants import on_same_words, twin_kinds
 from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering
+from interp.registry import draw
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:In .* the source does not clearly"),
+    pytest.mark.filterwarnings("ignore:The model gets"),
     pytest.mark.usefixtures("terse"),
 ]
 SMALL = {"k": 2, "kc": 2, "queries": 2, "contexts": 3}
@@ -96,9 +99,14 @@ def test_the_share_is_the_mean_move_over_the_mean_gap(result):
 @pytest.mark.parametrize("options", [{"layout": "plain"}, {"pair": "context"}])
 def test_the_last_residual_at_the_difference_recovers_everything(model, options):
     given = {**SMALL, "site": "resid_post", "layers": -1, "steer": False, "lens": False, **options}
-    table = interp.patch(model, **given, at_difference=True).tables["results"]
+    found = interp.patch(model, **given, at_difference=True)
+    table = found.tables["results"]
+    assert "--at-difference" not in " ".join(draw(found._run).findings)
     assert table["changed"].tolist() == pytest.approx(table["source"].tolist(), abs=1e-3)
     assert (table["source"] - table["target"]).abs().min() > 0.01
+    fresh = found.tables["confirmed_results"]
+    assert fresh["changed"].tolist() == pytest.approx(fresh["source"].tolist(), abs=1e-3)
+    assert (fresh["control"] - fresh["source"]).abs().max() > 0.01
 
 
 def test_it_recovers_nothing_at_the_prompt_where_the_answers_begin_alike(model):
@@ -106,6 +114,9 @@ def test_it_recovers_nothing_at_the_prompt_where_the_answers_begin_alike(model):
     later = {bool(parting(found, row)[0]): row for row in rows(found, "patch", 2)}
     assert later[True]["changed"] == pytest.approx(later[True]["target"], abs=1e-3)
     assert later[False]["changed"] == pytest.approx(later[False]["source"], abs=1e-3)
+    alike = [bool(parting(found, row)[0]) for row in rows(found, "patch", 2, direction=ONE_WAY)]
+    (reason,) = [text for text in draw(found._run).findings if "--at-difference" in text]
+    assert f"{sum(alike)} of the {len(alike)} pairs of {ONE_WAY}" in reason
 
 
 def mean_gap(result, plain, without):
@@ -174,7 +185,9 @@ def test_a_sample_of_a_users_queries_keeps_their_pairs(model):
     kinds = [text[0] for text in texts]
     episode = interp.Episode.from_text("x\n", texts, kinds, [f"is {kind}" for kind in kinds])
     options = {"steer": False, "head_layers": 0, "layers": 1}
-    (asked,) = interp.patch(model, prompts=episode, kinds="a,b", queries=3, **options).episodes
+    (asked,) = interp.patch(
+        model, prompts=episode, kinds="a,b", queries=3, confirm=False, **options
+    ).episodes
     numbers = [query.text[1] for query in asked.queries]
     assert len(numbers) == 6 and numbers[:3] == numbers[3:]
 
@@ -186,7 +199,8 @@ def test_a_hook_that_is_not_on_the_residual_stream_is_not_changed(model, episode
 
 def test_a_users_queries_pair_in_order(model, result):
     options = {"steer": False, "lens": False, "head_layers": 0, "layers": 1}
-    own = interp.patch(model, prompts=result.episodes, kinds="composite,simple2", **options)
+    scanned = result.episodes[:3]
+    own = interp.patch(model, prompts=scanned, kinds="composite,simple2", confirm=False, **options)
     ours, wanted = (rows(each, "patch", direction=ONE_WAY) for each in (own, result))
     assert [r["changed"] for r in ours] == pytest.approx([r["changed"] for r in wanted], abs=1e-3)
     uneven = replace(result.episodes[0], queries=result.episodes[0].queries[1:])
@@ -198,13 +212,14 @@ def test_the_random_direction_has_the_same_norm():
     steering = Steering(PatchSettings.of(strength=3), [4], None)
     for context in range(2):
         steering.add(context, ["a", "b"], torch.randn(2, 1, 500) * torch.tensor([[[1]], [[9]]]))
-    real, random = (write.values for _, write in steering.edits(0, ["a", "b"]))
+    real, random = (edit.values for _, edit in steering.edits(0, ["a", "b"]))
     torch.testing.assert_close(real.norm(dim=1), random.norm(dim=1))
     assert torch.cosine_similarity(real, random).abs().max() < 0.3
 
 
 def test_outputs_before_and_after(result, plain, terse):
-    outputs = result.tables["outputs"].query("before != after").drop_duplicates("direction")
+    outputs = result.tables["outputs"].eval("differs = before != after")
+    outputs = outputs.drop_duplicates(["direction", "differs"])
     for said in outputs.to_dict("records"):
         own = {name: said[name] for name in ("direction", "query_id", "context_id")}
         source, target = prompts_of(result, rows(result, "patch", **own)[0])
@@ -214,26 +229,106 @@ def test_outputs_before_and_after(result, plain, terse):
             plain, "attn_out", said["layer"], len(ids(target)) - 1, lambda _, new=new: new
         ):
             assert said["after"] == by_hand.greedy(plain, target, terse)
-    assert len(outputs) > 1
+    assert set(outputs["differs"]) == {True, False}
 
 
-def test_the_lens_at_the_last_layer_is_the_models_choice_among_the_candidates(result, plain):
-    each = result.tables["lens_queries"]
-    totals = each.groupby(["context_id", "query_id", "layer"])["share"].sum()
+def test_the_lens_at_the_last_layer_is_the_models_probability_of_each_class(result, plain):
+    by_query = result.tables["lens_queries"]
+    totals = by_query.groupby(["context_id", "query_id", "layer"])["share"].sum()
     assert totals.tolist() == pytest.approx([1] * len(totals))
     episode = result.episodes[0]
     query = episode.queries[0]
-    named = {**query.skill_answers, **query.other_answers}
-    own = each.query("context_id == 0 and query_id == 0 and layer == 2")
-    spelled = {name: ids(f" {named[name][0]}\n")[1:] for name in own["candidate"]}
-    assert set(spelled) == {"composite", "simple1", "simple2", "copy"}
-    for name, share in zip(own["candidate"], own["share"], strict=True):
-        wanted, mine = 1.0, spelled[name]
-        for at, token in enumerate(mine):
-            rivals = list({other[at] for other in spelled.values() if other[:at] == mine[:at]})
-            chances = by_hand.next_log_probs(plain, ids(episode.prompts[0]) + mine[:at])[-1].exp()
-            wanted *= (chances[token] / chances[rivals].sum()).item()
-        assert share == pytest.approx(wanted, abs=1e-4)
+    classes = {**query.skill_answers, **query.other_answers}
+    last = by_query.query("context_id == 0 and query_id == 0 and layer == 2")
+    assert set(last["candidate"]) == {"composite", "simple1", "simple2", "copy", "partial"}
+    assert len(classes["partial"]) > 1
+    for name, probability in zip(last["candidate"], last["probability"], strict=True):
+        wanted = [by_hand.answer_log_prob(plain, episode.prompts[0], a) for a in classes[name]]
+        assert np.log(probability) == pytest.approx(logsumexp(wanted), abs=1e-3)
+
+
+def test_the_lens_of_a_random_model_names_no_leader(result):
+    assert result.tables["lens"]["share"].isna().all()
+    said = [text for text in draw(result._run).findings if text.startswith("In the lens")]
+    assert len(said) == 3
+    assert all("too little to say that one leads" in text for text in said)
+
+
+def whole_leaning(result, plain, row, prompt):
+    queries = result.episodes[row["context_id"]].queries
+    source, target = (
+        by_hand.answer_log_prob(plain, prompt, queries[row[name]].answer)
+        for name in ("source_query_id", "query_id")
+    )
+    return source - target
+
+
+def test_whole_answers_equal_hand_written_hooks(result, plain):
+    for row in rows(result, "patch", context_id=1):
+        source, target = prompts_of(result, row)
+        wanted = [whole_leaning(result, plain, row, prompt) for prompt in (source, target)]
+        new = site_of(plain, source, "attn_out", 1)
+        with by_hand.rewritten(plain, "attn_out", 1, len(ids(target)) - 1, lambda _, new=new: new):
+            wanted.append(whole_leaning(result, plain, row, target))
+        ours = [row["whole_source"], row["whole_target"], row["whole_changed"]]
+        assert ours == pytest.approx(wanted, abs=1e-3)
+
+
+def test_the_scans_best_are_confirmed_on_other_contexts_and_words(result):
+    fresh = result.tables["confirmed_results"]
+    assert set(result.tables["results"]["context_id"]) == {0, 1, 2}
+    assert set(fresh["context_id"]) == {3, 4, 5}
+    scanned_words, fresh_words = (
+        {word for episode in side for query in episode.queries for word in query.items}
+        for side in (result.episodes[:3], result.episodes[3:])
+    )
+    assert scanned_words.isdisjoint(fresh_words)
+    copies = result.tables["summary"].query("change in ('patch', 'patch head')")
+    best = copies.loc[copies.groupby(["direction", "change"])["recovered"].idxmax()]
+    places = ["direction", "change", "layer", "head"]
+    assert len(best[places].merge(result.tables["confirmed"])) == 8
+
+
+def test_a_confirmed_copy_and_its_control_equal_hand_written_hooks(result, plain):
+    fresh = result.tables["confirmed_results"].query("context_id == 4")
+    for change, site in {"patch": "attn_out", "patch head": "z"}.items():
+        pairs = fresh[fresh["change"] == change].to_dict("records")
+        for number, row in enumerate(pairs):
+            (source, target), answers = prompts_of(result, row), parting(result, row)
+            layer, head = row["layer"], row["head"]
+            is_copied = (torch.arange(32) // 8 == head) | (head < 0)
+            move = site_of(plain, source, site, layer) - site_of(plain, target, site, layer)
+            move *= is_copied
+            noise = np.random.default_rng([0, 4, layer, head + 1]).normal(size=(len(pairs), 32))
+            random = torch.tensor(noise[number]).float() * is_copied
+            moves = {"changed": move, "control": random / random.norm() * move.norm()}
+            for column, added in moves.items():
+                last = len(ids(target)) - 1
+                with by_hand.rewritten(plain, site, layer, last, added.add):
+                    assert row[column] == pytest.approx(leaning(plain, target, *answers), abs=1e-3)
+
+
+def test_a_confirmed_direction_is_the_mean_of_the_whole_scan(model, plain):
+    found = interp.patch(model, **SMALL, layers=1, lens=False, head_layers=0)
+    fresh = found.tables["confirmed_results"]
+    row = fresh.query("change == 'mean difference' and direction == @ONE_WAY").iloc[0]
+    wanted = steered(found, plain, row, mean_gap(found, plain, without=None))
+    assert row["changed"] == pytest.approx(wanted, abs=1e-3)
+
+
+def test_the_models_accuracy_is_shown_and_warned_of(result, model):
+    outputs = pd.concat(model.score(episode) for episode in result.episodes)["output"]
+    assert result.tables["answers"]["output"].tolist() == outputs.tolist()
+    assert "mostly cannot do the task" in " ".join(result.warnings)
+    assert "The model's accuracy on these queries: composite 0%" in draw(result._run).findings[-1]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_pair_of_a_users_is_scanned_and_not_confirmed(model):
+    episode = interp.Episode.from_text("x\n", ["a:", "b:"], ["a", "b"], ["up", "down"])
+    found = interp.patch(model, prompts=episode, kinds="a,b")
+    assert "confirmed" not in found.tables
+    assert "Nothing is confirmed" in " ".join(found.warnings)
 
 
 def test_a_context_pair_compares_what_the_model_says_in_each(model):
