@@ -86,9 +86,11 @@ def run(model: Any, settings: PatchSettings) -> Outcome:
 
 def _accuracy(setup: Setup, completions: list[Completion]) -> dict[str, pd.DataFrame]:
     tables = accuracy_tables(completions, None)
-    is_about_composites = not setup.own_prompts and COMPOSITE in set(tables["accuracy"]["kind"])
-    warnings_of = weak_composite_warnings if is_about_composites else weak_kinds_warnings
-    for warning in warnings_of(tables["accuracy"]):
+    by_kind = tables["accuracy"]
+    # A pair's gap rests on both its kinds, so a simple one's accuracy matters too.
+    is_composite = (by_kind["kind"] == COMPOSITE) & (not setup.own_prompts)
+    warnings = weak_composite_warnings(by_kind[is_composite])
+    for warning in warnings + weak_kinds_warnings(by_kind[~is_composite]):
         setup.warn(warning)
     return tables
 

@@ -69,7 +69,7 @@ def on_fresh_pairs(confirmed: pd.DataFrame, scanned_layers: pd.DataFrame) -> str
         return _no_gap(layer, "fresh pairs")
     sentences = [
         f"{layer['direction']}, on {layer['pairs']} fresh pairs with a gap of "
-        f"{layer['gap']:.2f} logits:",
+        f"{layer['gap']:.2f} logits.",
         _against_control(layer),
     ]
     if has_gap(layer, "whole_"):
@@ -145,7 +145,7 @@ def _against_control(row: pd.Series) -> str:
         return f"{did}, clearly {'more' if row['recovered'] > 0 else 'less'} than {control}."
     if row["contexts"] < LEAST_CONTEXTS:
         return f"{did}, beside {control}: {_TOO_FEW}."
-    return f"{did}, which is not clear both of zero and of {control}."
+    return f"{did}, beside {control}: too little to tell after correcting for the number of tests."
 
 
 def _in_the_scan(layers: pd.DataFrame) -> str:

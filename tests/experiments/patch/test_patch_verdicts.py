@@ -40,8 +40,8 @@ def test_a_shares_interval_holds_the_plain_delta_methods():
     [
         ({}, "clearly more than a random change"),
         ({"changed": -2}, "clearly less than a random change"),
-        ({"control": 2}, "not clear both of zero and of a random change"),
-        ({"changed": 0, "control": -2}, "not clear both of zero and of a random change"),
+        ({"control": 2}, "too little to tell"),
+        ({"changed": 0, "control": -2}, "too little to tell"),
         ({"contexts": 4}, "a test needs 5 contexts"),
         ({"contexts": 1}, "a test needs 5 contexts"),
         ({"gap": 0}, "no clear gap to recover"),
