@@ -1,6 +1,7 @@
 """Check users' arrays, and turn labels and keys into integer codes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -11,7 +12,7 @@ Label = str | int | bool
 
 def features(x: ArrayLike, axes: str, name: str = "x") -> Float[np.ndarray, "sample *rest"]:
     """Return `x` as a finite float32 or float64 array with the named axes."""
-    array = np.asarray(x)
+    array = np.asarray(_from_torch(x))
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
     if array.ndim != len(axes.split(",")) or array.size == 0:
@@ -20,6 +21,15 @@ def features(x: ArrayLike, axes: str, name: str = "x") -> Float[np.ndarray, "sam
         raise ValueError(f"{name} holds NaN or infinite values.")
     narrow = array.dtype in (np.float16, np.float32)
     return array.astype(np.float32 if narrow else np.float64, copy=False)
+
+
+def _from_torch(x: Any) -> ArrayLike:
+    """NumPy cannot take a tensor that has a gradient, is in bfloat16 or is on a GPU."""
+    if not hasattr(x, "detach"):
+        return x
+    tensor = x.detach().cpu()
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return tensor.float() if is_narrow else tensor
 
 
 def keys(values: ArrayLike, name: str, length: int | None = None) -> Shaped[np.ndarray, " n"]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file, save_file
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
@@ -204,3 +205,11 @@ def test_folds_are_even_and_seeded() -> None:
 def test_folds_refuse(groupings: list[Any], n_folds: int, message: str) -> None:
     with pytest.raises(ValueError, match=message):
         grouped_folds(*groupings, n_folds=n_folds)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_a_tensor_with_a_gradient_fits_as_its_numbers_do(dtype: torch.dtype) -> None:
+    x, y = blobs()
+    tensor = torch.tensor(x, dtype=dtype, requires_grad=True)
+    wanted = fit(np.array(tensor.tolist()), y)
+    np.testing.assert_allclose(fit(tensor, y).direction, wanted.direction, rtol=1e-2)

@@ -12,6 +12,7 @@ from interp.dataset.grading import grade
 from interp.model.engine.replay import Continuation
 from interp.model.runner import Runner
 from interp.model.text.candidates import AnswerTokenizer, Draft
+from interp.model.text.tokens import Ids
 
 Classes = dict[str, list[Draft]]
 """Every output that a query's grading knows, by its class."""
@@ -23,10 +24,10 @@ def lens(runner: Runner, tokenizer: AnswerTokenizer, layers: list[int]) -> Itera
     Its `probability` is that of writing one of the class's answers and ending the line, with each
     token's taken over the whole vocabulary. Its `share` is its part of all the classes' together.
     """
-    (episode,) = runner.episodes
+    (episode,), (tokens,) = runner.episodes, runner.tokens
     classes_by_query = {}
     for number, query in enumerate(episode.queries):
-        classes = _classes(query, tokenizer)
+        classes = _classes(query, tokenizer, tokens.prefix)
         if len(classes) > 1:
             classes_by_query[number] = classes
     if not classes_by_query:
@@ -50,7 +51,7 @@ def lens(runner: Runner, tokenizer: AnswerTokenizer, layers: list[int]) -> Itera
                 yield labels | {"share": share, "probability": np.exp(total)}
 
 
-def _classes(query: Query, tokenizer: AnswerTokenizer) -> Classes:
+def _classes(query: Query, tokenizer: AnswerTokenizer, context: Ids) -> Classes:
     known: list[Sequence[str]] = [
         query.answers,
         *query.skill_answers.values(),
@@ -60,7 +61,7 @@ def _classes(query: Query, tokenizer: AnswerTokenizer) -> Classes:
     spelled = set()
     for text in dict.fromkeys(text for texts in known for text in texts):
         as_answer = replace(query, answers=(text,), skill_answers={}, other_answers={})
-        draft = tokenizer.candidates(as_answer).drafts["answer"]
+        draft = tokenizer.candidates(as_answer, context).drafts["answer"]
         if tuple(draft.ids) not in spelled:
             spelled.add(tuple(draft.ids))
             name = grade(replace(query, chain=None), text)["class"]

@@ -163,7 +163,8 @@ class _Patching:
 
     def confirm(self, proposed: pd.DataFrame) -> list[Row]:
         """A row for each fresh pair under each of these rows of the summary."""
-        runner, rows = self._setup.runner, []
+        runner = self._setup.runner
+        rows: list[Row] = []
         runner.drop_contexts()
         confirming = Confirming(proposed, self._settings, self._steering, self._n_heads)
         for batch in runner.select(self._prompts.fresh).batches("Fresh contexts"):

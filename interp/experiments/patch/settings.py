@@ -9,7 +9,7 @@ from interp.settings.command import Command
 from interp.settings.experiments import CausalSettings
 from interp.settings.model import SITES, Site
 from interp.settings.output import Folder, Names
-from interp.settings.sites import check_changeable, site_layers
+from interp.settings.sites import check_changeable, in_attention, site_layers
 
 
 class PatchSettings(CausalSettings):
@@ -44,6 +44,10 @@ class PatchSettings(CausalSettings):
 
     def pick(self, n_layers: int) -> list[int]:
         return site_layers([self.site], self.layers, n_layers)
+
+    @property
+    def needs_attention(self) -> bool:
+        return in_attention(self.site)
 
     @property
     def has_heads(self) -> bool:

@@ -4,35 +4,33 @@ A model that solves a query prepares its answer, and the answer shows which skil
 probe can read the skills from a model that keeps no code for them.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
-from interp.dataset.episode import Episode, Query
 from interp.experiments.probe.analysis import Samples
 from interp.model.engine.bridge import as_row
 from interp.model.hooked import HookedModel
-from interp.model.text.candidates import AnswerTokenizer
+from interp.model.runner import Runner
+from interp.model.text.candidates import AnswerTokenizer, Draft
 
 
-def answer_embeddings(model: HookedModel, episodes: Sequence[Episode]) -> Samples:
+def answer_embeddings(model: HookedModel, runner: Runner) -> Samples:
     """The input embedding of each right answer's first token, centred as activations are.
 
     Returns:
         Samples with a single layer.
     """
     tokenizer, bridge = model.info.answer_tokenizer, model.bridge
-    ids = [_first_token(tokenizer, query) for episode in episodes for query in episode.queries]
+    drafts = [query.drafts["answer"] for episode in runner.candidates() for query in episode]
+    ids = [_first_token(tokenizer, draft) for draft in drafts]
     # Called, and not indexed, because only the module can read weights that are quantised.
     embedding = bridge.original_model.get_input_embeddings()
     with torch.inference_mode():
         vectors = embedding(as_row(np.array(ids), bridge))[0]
-    return Samples.of(episodes, vectors.float().cpu().numpy()[:, None]).centred()
+    return Samples.of(runner.episodes, vectors.float().cpu().numpy()[:, None]).centred()
 
 
-def _first_token(tokenizer: AnswerTokenizer, query: Query) -> int:
+def _first_token(tokenizer: AnswerTokenizer, draft: Draft) -> int:
     """Of the final answer, after any chain. Some tokenizers put a bare space before a digit."""
-    draft = tokenizer.candidates(query).drafts["answer"]
     answer = draft.ids[draft.answer_start :]
     return next((token for token in answer if tokenizer.line([token]).strip()), answer[0])

@@ -144,8 +144,7 @@ class _Probing:
         return self.prober.heads(self.main["z"], self.setup.model.bridge.cfg.n_heads)
 
     def _answers(self, role: str) -> Samples:
-        episodes = [self.setup.episodes[number] for number in self.numbers[role]]
-        return answer_embeddings(self.setup.model, episodes)
+        return answer_embeddings(self.setup.model, self.setup.runner.select(self.numbers[role]))
 
     def _text_baselines(self) -> Iterator[pd.DataFrame]:
         """Probes that see only the prompts. They score the same in every layer."""

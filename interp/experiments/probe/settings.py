@@ -38,6 +38,10 @@ class ProbeSettings(InsideSettings):
     )
     uses_seed: ClassVar[bool] = True
 
+    @property
+    def needs_attention(self) -> bool:
+        return self.per_head or super().needs_attention
+
     @model_validator(mode="before")
     @classmethod
     def _own_kinds(cls, options: dict[str, Any]) -> dict[str, Any]:

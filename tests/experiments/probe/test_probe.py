@@ -122,7 +122,8 @@ def test_the_answer_baseline_embeds_the_final_answers_first_token(style, quantis
         embedding.weight, table = torch.nn.Parameter(whole, requires_grad=False), whole / 100
         embedding.forward = lambda ids: whole[ids] / 100
     asked = episodes("matched", **SMALL, style=style)[:2]
-    got = answer_embeddings(interp.load(plain, tokenizer=tokenizer), asked)
+    hooked = interp.load(plain, tokenizer=tokenizer)
+    got = answer_embeddings(hooked, hooked.runner(asked))
     for context, episode in enumerate(asked):
         ids = []
         for query in episode.queries:

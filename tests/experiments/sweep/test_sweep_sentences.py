@@ -50,10 +50,10 @@ def test_reports_count_both_failures(model, monkeypatch):
     score = worker._score
 
     def failing(model, episodes, layout):
-        rows = score(model, episodes, layout)
+        scored = score(model, episodes, layout)
         words = " ".join(episodes[0].queries[0].items)
-        rows[0]["output"] = f"Step1: * {words} -> Step2: a b -> Step3: ???"
-        return rows
+        scored.rows[0]["output"] = f"Step1: * {words} -> Step2: a b -> Step3: ???"
+        return scored
 
     monkeypatch.setattr(worker, "_score", failing)
     page = interp.sweep(model, **SMALL, style="vanilla,expcot,expcot-steps")._repr_html_()

@@ -67,6 +67,14 @@ class TestHybrid:
         assert result.arrays["layers"].tolist() == [1, 2]
         assert "1 of the 3 layers have no attention" in result.warnings[0]
 
+    @pytest.mark.filterwarnings("ignore")
+    def test_the_site_decides_whether_attention_is_needed(self, pair):
+        options = {"k": 1, "kc": 1, "queries": 2, "contexts": 1}
+        patched = interp.patch(pair[1], site="resid_post", lens=False, steer=False, **options)
+        assert patched.arrays["layers"].tolist() == [0, 1, 2]
+        probed = interp.probe(pair[1], per_head=True, **options | {"queries": 10})
+        assert probed.arrays["layers"].tolist() == [1, 2]
+
 
 def test_a_model_without_attention_is_refused():
     config = AutoConfig.for_model("mamba", vocab_size=400, hidden_size=16, num_hidden_layers=1)
