@@ -21,6 +21,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/knockout.py
+	$(BIN)/python benchmarks/tracing.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/calibration.py
 

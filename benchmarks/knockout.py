@@ -8,7 +8,7 @@ import click
 import numpy as np
 import torch
 from jaxtyping import Float
-from timing import Route, print_table, race
+from timing import Route, print_ratios, race
 from torch import Tensor
 
 import interp
@@ -75,10 +75,7 @@ def measure(model: interp.HookedModel, sample: int, repeats: int) -> None:
     ours, theirs = results.values()
     shared = len(model.info.tokenise(episode).prefix)
     print(f"{shared} shared tokens, {settings.queries} queries, median of {repeats}")
-    rows = [
-        [label, f"{time:.2f}", f"{time / seconds['scan']:.2f}"] for label, time in seconds.items()
-    ]
-    print_table(["Route", "Seconds", "Over scan"], rows)
+    print_ratios(seconds)
     error = max(abs(ours[place] - each) for place, each in zip(picked, theirs, strict=True))
     print(f"The log-probabilities differ by at most {error:.1e}.")
 

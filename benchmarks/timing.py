@@ -40,3 +40,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(row), "|")
     print(flush=True)
+
+
+def print_ratios(seconds: dict[str, float]) -> None:
+    """Each route's time, and that over the first route's."""
+    ours, least = next(iter(seconds.items()))
+    rows = [[label, f"{time:.2f}", f"{time / least:.2f}"] for label, time in seconds.items()]
+    print_table(["Route", "Seconds", f"Over {ours}"], rows)

@@ -33,6 +33,8 @@ EXPERIMENTS = {
     "probe": "interp.experiments.probe",
     "knockout": "interp.experiments.knockout",
     "patch": "interp.experiments.patch",
+    "trace": "interp.experiments.trace",
+    "lens": "interp.experiments.lens",
     "sweep": "interp.experiments.sweep",
     "study": "interp.experiments.study",
 }

@@ -140,12 +140,20 @@ def with_accuracy(units: pd.DataFrame, by: Sequence[str], more: Sequence[str] = 
     table = _counts_and_means(units, by, more)
     right = table["accuracy"] * table["queries"]
     wrong = (1 - table["accuracy"]) * table["queries"]
-    binomial_low = np.nan_to_num(stats.beta.ppf(0.025, right, wrong + 1), nan=0)
-    binomial_high = np.nan_to_num(stats.beta.ppf(0.975, right + 1, wrong), nan=1)
+    binomial_low, binomial_high = binomial_interval(right, wrong)
     return table.assign(
         accuracy_low=np.minimum(table["accuracy_low"], binomial_low).clip(0, 1),
         accuracy_high=np.maximum(table["accuracy_high"], binomial_high).clip(0, 1),
     )
+
+
+def binomial_interval(
+    right: pd.Series | int, wrong: pd.Series | int
+) -> tuple[np.ndarray | float, np.ndarray | float]:
+    """Clopper and Pearson's exact 95% interval of the share that is right."""
+    low = stats.beta.ppf(0.025, right, wrong + 1)
+    high = stats.beta.ppf(0.975, right + 1, wrong)
+    return np.nan_to_num(low, nan=0), np.nan_to_num(high, nan=1)
 
 
 def with_difference(units: pd.DataFrame, by: Sequence[str], more: Sequence[str]) -> pd.DataFrame:

@@ -41,22 +41,50 @@ def blocked(model, layers, heads, rows, keys):
         yield
 
 
-def rewritten(model, site, layer, position, change):
-    """A handle. `change` takes the site's vector at `position` and gives the new one."""
-    block = blocks_of(model)[layer]
-    endings = {"mlp_out": tiny.MLP_OUTPUTS, "resid_post": ""}.get(site, tiny.ATTENTION_OUTPUTS)
-    module = tiny.find(block, endings)
+def changed(model, site, layer, change):
+    """A handle. `change` takes the site's values, [token, feature], and gives new ones."""
+    block, columns = blocks_of(model)[layer], slice(None)
+    if site in ("keys", "values"):
+        module, columns = _projection(model, block, site)
+    elif site in ("resid_pre", "resid_post"):
+        module = block
+    elif site == "mlp_out":
+        module = tiny.find(block, tiny.MLP_OUTPUTS) or block.mlp
+    else:
+        module = tiny.find(block, tiny.ATTENTION_OUTPUTS)
 
     def edit(value):
         if isinstance(value, tuple):
             return (edit(value[0]), *value[1:])
         flat = value.reshape(-1, value.shape[-1]).clone()
-        flat[position] = change(flat[position])
+        flat[:, columns] = change(flat[:, columns].clone())
         return flat.reshape(value.shape)
 
-    if site == "z":
+    if site in ("z", "resid_pre"):
         return module.register_forward_pre_hook(lambda _m, inputs: edit(inputs))
-    return (module or block.mlp).register_forward_hook(lambda _m, _i, output: edit(output))
+    return module.register_forward_hook(lambda _m, _i, output: edit(output))
+
+
+def _projection(model, block, site):
+    """The module that computes the keys or the values, and their columns in its output."""
+    joint = tiny.find(block, ("c_attn", "query_key_value", "qkv_proj"))
+    if joint is None:
+        return tiny.find(block, f"{site[0]}_proj"), slice(None)
+    columns, width = torch.arange(max(joint.weight.shape)), model.config.hidden_size
+    index = 0 if site == "keys" else 1
+    if model.config.model_type in ("gpt_neox", "bloom"):  # Head by head: query, key, value.
+        return joint, columns.reshape(4, 3, -1)[:, index + 1].flatten()
+    return joint, columns[width:].chunk(2)[index]
+
+
+def rewritten(model, site, layer, position, change):
+    """A handle. `change` takes the site's values at `position` and gives the new ones."""
+
+    def at_position(values):
+        values[position] = change(values[position])
+        return values
+
+    return changed(model, site, layer, at_position)
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ import pytest
 import scoring
 import tiny
 import torch
+import tracing
 
 
 @torch.no_grad()
@@ -44,3 +45,9 @@ def test_the_gpu_script_runs_at_toy_size(capsys, monkeypatch):
     assert printed.count("| Route | Seconds |") == 4
     differences = re.findall(r"\| (\d\.\de[-+]\d+) \|", printed)
     assert len(differences) == 4 and max(map(float, differences)) < 1e-4
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_hook_loop_copies_what_trace_does(model, capsys, terse):
+    tracing.measure(model, sample=6, repeats=1, layers=1)
+    assert float(re.findall(r"at most (\S+)\.\n", capsys.readouterr().out)[0]) < 1e-3

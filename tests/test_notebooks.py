@@ -10,7 +10,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebooks_are_stored_without_outputs_and_run(path, model_folder, tmp_path):
     notebook = nbformat.read(path, as_version=4)
-    sizes = "2, 2" if path.stem == "causes" else "10, 8"
+    sizes = {"causes": "2, 2", "erasure": "4, 1"}.get(path.stem, "10, 8")
     for cell in notebook.cells:
         assert not cell.get("outputs")
         if "parameters" in cell.metadata.get("tags", []):

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from interp.dataset import limits
-from interp.dataset.labels import Span, check_kinds, label, labelled_spans, real_text
+from interp.dataset.labels import (
+    QuerySpan,
+    Span,
+    check_kinds,
+    label,
+    labelled_query_spans,
+    labelled_spans,
+    real_text,
+)
 from interp.errors import InterpError
 
 Record = dict[str, Any]
@@ -53,6 +61,8 @@ class Query:
     before_answer: str = _USUAL_SPACING["before_answer"]
     after_answer: str = _USUAL_SPACING["after_answer"]
     """What a right output goes on with. It starts with a line break."""
+    spans: tuple[QuerySpan, ...] = ()
+    """The parts of its text, in order. They need not cover it."""
 
     @property
     def answer(self) -> str | None:
@@ -70,7 +80,7 @@ class Query:
         Returns:
             A dict that `json` can write, and that `from_record` reads back.
         """
-        record = {
+        record: Record = {
             "kind": self.kind,
             "query": self.text,
             "answer": self.answer,
@@ -85,6 +95,8 @@ class Query:
         for key, usual in _USUAL_SPACING.items():
             if getattr(self, key) != usual:
                 record[key] = getattr(self, key)
+        if self.spans:
+            record["query_spans"] = [span._asdict() for span in self.spans]
         return record
 
     @classmethod
@@ -110,11 +122,14 @@ class Query:
             chain=chain,
             items=tuple(record["items"]),
             fold=record["fold"],
+            spans=tuple(QuerySpan(**span) for span in record.get("query_spans", ())),
             **{key: record[key] for key in _USUAL_SPACING if key in record},
         )
 
 
-def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Query:
+def own_query(
+    context: str, text: str, kind: str, answers: Sequence[str], spans: Any = None
+) -> Query:
     """A user's query. Its answer is set off as the text around it suggests."""
     if not isinstance(text, str) or not text.strip():
         raise InterpError(f"A query should be text, not {text!r:.60}.")
@@ -129,6 +144,7 @@ def own_query(context: str, text: str, kind: str, answers: Sequence[str]) -> Que
         tuple(dict.fromkeys(accepted)),
         before_answer="" if _answer_touches(context, text[-1]) else " ",
         after_answer="\n" * max(1, line_breaks),
+        spans=() if spans is None else labelled_query_spans(text, spans),
     )
 
 
@@ -175,6 +191,7 @@ class Episode:
         answers: Iterable[str | Sequence[str] | None] | None = None,
         *,
         spans: Iterable[Any] = (),
+        query_spans: Iterable[Iterable[Any] | None] | None = None,
     ) -> "Episode":
         """An episode of your own. Each prompt is exactly `context + query`.
 
@@ -185,6 +202,8 @@ class Episode:
             answers: Each query's answer, a list of accepted ones, or None.
             spans: Labelled stretches of the context, for attention: each is `(text, kind)`,
                 `(start, end, kind)`, or a dict of those names with `example` and `part` if wanted.
+            query_spans: For each query, a list of its parts, which `position=` can then name:
+                each is `(text, part)` or `(start, end, part)`, counted in the query.
 
         Returns:
             The episode, with its queries in the order given.
@@ -193,10 +212,11 @@ class Episode:
             raise InterpError(f"The context should be text, not {context!r:.60}.")
         texts = _listed("queries", queries)
         labels = _listed("kinds", kinds, len(texts))
-        given = [None] * len(texts) if answers is None else _listed("answers", answers, len(texts))
+        given = _listed_or_none("answers", answers, len(texts))
+        parts = _listed_or_none("query_spans", query_spans, len(texts))
         asked = tuple(
-            own_query(context, text, kind, _accepted(answer))
-            for text, kind, answer in zip(texts, labels, given, strict=True)
+            own_query(context, text, kind, _accepted(answer), its_parts)
+            for text, kind, answer, its_parts in zip(texts, labels, given, parts, strict=True)
         )
         episode = cls(real_text(context, "The context"), asked, labelled_spans(context, spans))
         check_kinds(kinds_of([episode]))
@@ -228,6 +248,10 @@ def _listed(name: str, values: Any, count: int | None = None) -> list[Any]:
     return listed
 
 
+def _listed_or_none(name: str, values: Any, count: int) -> list[Any]:
+    return [None] * count if values is None else _listed(name, values, count)
+
+
 def _accepted(answer: Any) -> Sequence[str]:
     if answer is None:
         return []
@@ -235,6 +259,21 @@ def _accepted(answer: Any) -> Sequence[str]:
     if not all(isinstance(text, str) for text in answers):
         raise InterpError(f"An answer should be text, a list of texts or None, not {answer!r:.60}.")
     return answers
+
+
+def listed_episodes(given: Any) -> list[Episode]:
+    """A user's episode, or several."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    episodes = list(given) if is_several else [given]
+    if not episodes:
+        raise InterpError("The list of episodes is empty.")
+    for episode in episodes:
+        if not isinstance(episode, Episode):
+            raise InterpError(
+                f"Give an Episode or a list of them, not {episode!r:.60}. For prompts of your own, "
+                "use interp.Episode.from_text(context, queries, kinds)."
+            )
+    return episodes
 
 
 def kinds_of(episodes: Sequence[Episode]) -> list[str]:

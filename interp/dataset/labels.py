@@ -1,10 +1,10 @@
-"""Kinds, as users name them, and labelled spans of a context."""
+"""Kinds, as users name them, and labelled spans of a context or a query."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from interp.dataset import limits
 from interp.errors import InterpError, unknown
@@ -12,8 +12,6 @@ from interp.errors import InterpError, unknown
 SINK, LEARNED_SINK, QUERY = "sink", "learned sink", "query"
 UNLABELLED, ALL_KINDS = "unlabelled", "all kinds"
 OUR_GROUPS = (SINK, LEARNED_SINK, QUERY, UNLABELLED, ALL_KINDS)
-_SPAN_KEYS = ("start", "end", "text", "kind", "example", "part")
-_SHORT_FORMS = {2: ("text", "kind"), 3: ("start", "end", "kind")}
 
 
 class Span(NamedTuple):
@@ -25,6 +23,17 @@ class Span(NamedTuple):
     kind: str
     part: str
     """In a task: `operator`, `operand`, `answer` or `template`."""
+
+
+class QuerySpan(NamedTuple):
+    """`query.text[start:end]` is one part of a query."""
+
+    start: int
+    end: int
+    part: str
+
+
+AnySpan = TypeVar("AnySpan", Span, QuerySpan)
 
 
 def label(value: Any, what: str = "kind") -> str:
@@ -87,9 +96,7 @@ def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
 
     Spans with one `example` are its parts. Each of the others is an example by itself.
     """
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise InterpError(f"spans should be a list, not {given!r:.60}.")
-    parsed = [_span(context, entry) for entry in given]
+    parsed = [_span(context, entry) for entry in _entries(given, "spans")]
     parsed.sort(key=lambda entry: entry.span)
     spans, examples = [], set()
     for number, (example, group) in enumerate(groupby(parsed, key=lambda entry: entry.example)):
@@ -98,24 +105,55 @@ def labelled_spans(context: str, given: Any) -> tuple[Span, ...]:
             raise InterpError(f"The spans of example {example} should be neighbours, of one kind.")
         examples.add(example)
         spans += parts
-    for first, second in pairwise(spans):
-        if second.start < first.end:
-            shared = context[second.start : min(first.end, second.end)]
-            raise InterpError(f"Two spans overlap at character {second.start}: {shared!r:.60}.")
+    _refuse_overlaps(context, spans)
     return tuple(spans)
 
 
-def _span(context: str, given: Any) -> _GivenSpan:
+def labelled_query_spans(query: str, given: Any) -> tuple[QuerySpan, ...]:
+    """Spans in order, from `(text, part)`, `(start, end, part)` or mappings of those names."""
+    spans = []
+    for entry in _entries(given, "query_spans"):
+        fields = _fields(entry, "part")
+        spans.append(QuerySpan(*_bounds(query, fields, "query"), label(fields.get("part"), "part")))
+    spans.sort()
+    _refuse_overlaps(query, spans)
+    return tuple(spans)
+
+
+def _entries(given: Any, name: str) -> Iterable[Any]:
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InterpError(f"{name} should be a list, not {given!r:.60}.")
+    return given
+
+
+def _fields(given: Any, named_by: str, optional: Sequence[str] = ()) -> Mapping[str, Any]:
+    """A span in any of its forms, as a mapping."""
+    short_forms = {2: ("text", named_by), 3: ("start", "end", named_by)}
     if isinstance(given, Span):
         given = given._asdict()
-    elif isinstance(given, Sequence) and not isinstance(given, str) and len(given) in _SHORT_FORMS:
-        given = dict(zip(_SHORT_FORMS[len(given)], given, strict=True))
+    elif isinstance(given, Sequence) and not isinstance(given, str) and len(given) in short_forms:
+        given = dict(zip(short_forms[len(given)], given, strict=True))
     if not isinstance(given, Mapping):
-        raise InterpError(f"A span is (text, kind) or (start, end, kind), not {given!r:.60}.")
+        raise InterpError(
+            f"A span is (text, {named_by}) or (start, end, {named_by}), not {given!r:.60}."
+        )
+    known = ("start", "end", "text", named_by, *optional)
     for key in given:
-        if key not in _SPAN_KEYS:
-            raise unknown("key of a span", str(key), _SPAN_KEYS)
-    start, end = _bounds(context, given)
+        if key not in known:
+            raise unknown("key of a span", str(key), known)
+    return given
+
+
+def _refuse_overlaps(whole: str, spans: Sequence[Span] | Sequence[QuerySpan]) -> None:
+    for (_, end), (next_start, next_end) in pairwise((span.start, span.end) for span in spans):
+        if next_start < end:
+            shared = whole[next_start : min(end, next_end)]
+            raise InterpError(f"Two spans overlap at character {next_start}: {shared!r:.60}.")
+
+
+def _span(context: str, entry: Any) -> _GivenSpan:
+    given = _fields(entry, "kind", optional=("example", "part"))
+    start, end = _bounds(context, given, "context")
     span = Span(start, end, 0, label(given.get("kind")), label(given.get("part", "text"), "part"))
     if span.kind in OUR_GROUPS:
         raise InterpError(f"Attention has a group {span.kind!r} of its own: rename those spans.")
@@ -124,28 +162,29 @@ def _span(context: str, given: Any) -> _GivenSpan:
     return _GivenSpan(span, example=str(given["example"]))
 
 
-def _bounds(context: str, given: Mapping[str, Any]) -> tuple[int, int]:
+def _bounds(whole: str, given: Mapping[str, Any], what: str) -> tuple[int, int]:
+    """Where a span lies in `whole`, which errors call the `what`."""
     text = given.get("text")
     if "start" not in given and "end" not in given:
-        return _locate(context, text)
+        return _locate(whole, text, what)
     # As text, since a file's numbers keep their spelling.
     first, last = str(given.get("start")), str(given.get("end"))
     whole_numbers = all(re.fullmatch("[0-9]{1,9}", bound) for bound in (first, last))
-    if not whole_numbers or not int(first) < int(last) <= len(context):
+    if not whole_numbers or not int(first) < int(last) <= len(whole):
         raise InterpError(
-            f"A span from {first} to {last} is not within the context's {len(context)} characters."
+            f"A span from {first} to {last} is not within the {what}'s {len(whole)} characters."
         )
     start, end = int(first), int(last)
-    if text is not None and context[start:end] != text:
-        raise InterpError(f"The context from {first} to {last} is not {text!r:.60}.")
+    if text is not None and whole[start:end] != text:
+        raise InterpError(f"The {what} from {first} to {last} is not {text!r:.60}.")
     return start, end
 
 
-def _locate(context: str, text: Any) -> tuple[int, int]:
+def _locate(whole: str, text: Any, what: str) -> tuple[int, int]:
     """The bounds of a text that occurs exactly once."""
-    if not isinstance(text, str) or not text or text not in context:
-        raise InterpError(f"The span {text!r:.60} is not in the context.")
-    start = context.index(text)
-    if context.find(text, start + 1) >= 0:
+    if not isinstance(text, str) or not text or text not in whole:
+        raise InterpError(f"The span {text!r:.60} is not in the {what}.")
+    start = whole.index(text)
+    if whole.find(text, start + 1) >= 0:
         raise InterpError(f"The span {text!r:.60} occurs twice: give its start and end.")
     return start, start + len(text)

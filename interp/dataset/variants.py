@@ -1,10 +1,11 @@
 """Prompts that differ from an episode's in one respect."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from interp.dataset.episode import Episode, Span
+from interp.dataset.labels import AnySpan
 from interp.dataset.sampling.pools import FOLDS, Filter, Item
 from interp.dataset.sampling.sampler import Sampler
 from interp.dataset.tasks.definition import COMPOSITE, Definition
@@ -17,16 +18,22 @@ EVERY_FOLD = range(FOLDS)
 
 def without(episode: Episode, deleted: Collection[Span]) -> Episode:
     """The episode with these spans cut out of its context, and the gaps closed."""
-    context, spans, position = "", [], 0
-    for span in episode.spans:
-        context += episode.context[position : span.start]
-        position = span.end
-        if span not in deleted:
-            start = len(context)
-            spans.append(span._replace(start=start, end=start + span.end - span.start))
-            context += episode.context[span.start : span.end]
-    context += episode.context[position:]
-    return replace(episode, context=context, spans=tuple(spans))
+    context, spans = rewritten(episode.context, episode.spans, dict.fromkeys(deleted, ""))
+    return replace(episode, context=context, spans=spans)
+
+
+def rewritten(
+    text: str, spans: Sequence[AnySpan], new_texts: Mapping[AnySpan, str]
+) -> tuple[str, tuple[AnySpan, ...]]:
+    """A context or a query with other text in some of its spans, and all its spans moved to fit."""
+    result, moved, position = "", [], 0
+    for span in spans:
+        result += text[position : span.start]
+        position, start = span.end, len(result)
+        result += new_texts.get(span, text[span.start : span.end])
+        if len(result) > start:
+            moved.append(span._replace(start=start, end=len(result)))
+    return result + text[position:], tuple(moved)
 
 
 def asking(
@@ -44,7 +51,9 @@ def asking(
     return sampler.episode(context, [sampler.case(kind, item) for item in items])
 
 
-def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episode]:
+def only_kinds(
+    episodes: Sequence[Episode], kinds: Sequence[str], need_answers: bool = True
+) -> list[Episode]:
     """With only these kinds of query, and without the contexts that have none."""
     known = dict.fromkeys(kind for episode in episodes for kind in episode.kinds)
     for kind in kinds:
@@ -53,7 +62,7 @@ def only_kinds(episodes: Sequence[Episode], kinds: Sequence[str]) -> list[Episod
     kept = []
     for episode in episodes:
         queries = tuple(query for query in episode.queries if query.kind in kinds)
-        if not all(query.scorable for query in queries):
+        if need_answers and not all(query.scorable for query in queries):
             raise InterpError(
                 "An intervention is judged by answers: each query needs one, of one line."
             )

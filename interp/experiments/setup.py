@@ -48,6 +48,7 @@ class Setup:
         if self.own_prompts:
             self._refuse_overlong_prompts()
         self.runner = self.model.runner(episodes, settings.layout, self.warn)
+        self.runner.check_position(settings.position)
         self._queries = [query for episode in episodes for query in episode.queries]
         self._scores = settings.score and any(query.scorable for query in self._queries)
         if self._scores:

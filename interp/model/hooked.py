@@ -6,18 +6,25 @@ from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
-from interp.dataset.episode import Episode
+from interp.dataset.episode import Episode, listed_episodes
+from interp.errors import InterpError
+from interp.model.activations import Activations, unit_rows
 from interp.model.engine.backend import Backend
 from interp.model.engine.bridge import device_of
+from interp.model.engine.metrics import RIGHT_ANSWER
 from interp.model.info import ModelInfo
 from interp.model.interventions import Block, Intervention
-from interp.model.readers.capture import Activations
 from interp.model.runner import Runner
+from interp.model.text.completions import rows_by_context
+from interp.model.text.selection import NONE
 from interp.settings.layers import LayerChoice
 from interp.settings.model import CaptureSettings, EngineSettings
+from interp.settings.positions import Position
 from interp.settings.sites import in_attention, site_layers
 
+Episodes = Episode | Iterable[Episode]
 Interventions = Intervention | Iterable[Intervention]
 
 
@@ -54,57 +61,98 @@ class HookedModel:
 
     def capture(
         self,
-        episode: Episode,
+        episode: Episodes,
         sites: str | Sequence[str] = ("attn_out",),
         *,
         layers: LayerChoice = "all",
-        position: str = "last",
+        position: Position = "last",
         layout: str = "auto",
         interventions: Interventions = (),
     ) -> Activations:
-        """Read each query's activations.
+        """Read the activations at some tokens.
 
         Args:
-            episode: A context and its queries.
-            sites: Any of `attn_out`, `z`, `mlp_out`, `resid_post`, and TransformerLens's hooks
-                with one value per token, such as `mlp.hook_post` or `blocks.3.attn.hook_q`.
+            episode: A context and its queries, or a list of episodes.
+            sites: Any of `attn_out`, `z`, `mlp_out`, `resid_pre`, `resid_post`, `keys` and
+                `values`, and TransformerLens's hooks with one value per token, such as
+                `mlp.hook_post` or `blocks.3.attn.hook_q`.
             layers: `"all"`, `"10-20"`, a number or a list. They come back in ascending order.
                 In a hybrid, `all` means the layers that have the sites.
-            position: The `last` prompt token, or the `mean` over the query's tokens.
+            position: The `"last"` prompt token, one counted from the end (`-2`), a part of the
+                query (`"operand"`), an `At`, or a list of these. Several tokens give their mean,
+                as `"mean"` does for the whole query. `"all"` keeps the query's tokens apart.
             layout: `tree` runs the context once, and `plain` runs each prompt in full. `auto` is
                 tree wherever that is exact, and warns otherwise.
-            interventions: Any `Block`, `Patch` and `Steer` to apply, in order.
+            interventions: Any `Block`, `Patch`, `Steer`, `Ablate` and `Apply`, in order.
 
         Returns:
-            A tensor for each site, [query, layer, d_model], with the queries in the episode's
-            order. `z` is [query, layer, head, d_head].
+            A tensor for each site, [query, layer, d_model], with the queries in the episodes'
+            order. `z`, `keys` and `values` are [query, layer, head, d_head]. In the context, the
+            first axis is of examples. The result's `tokens` says what each entry was read from.
         """
-        sites = [sites] if isinstance(sites, str) else list(sites)
-        CaptureSettings.of(sites=sites, position=position)
-        picked = site_layers(sites, layers, self.n_layers)
-        if any(map(in_attention, sites)):
-            picked = self.info.architecture.with_attention(picked, layers)
-        runner, changes = self._prepare(episode, layout, interventions)
-        (tensors,) = runner.capture(sites, picked, position, changes)
-        return Activations(tensors, picked, runner.layout)
+        names, picked = self._sites_and_layers(sites, layers)
+        runner, changes = self._prepare(episode, layout, interventions, position)
+        by_episode = runner.capture(names, picked, position, changes)
+        return self._joined(by_episode, runner, picked, position)
+
+    def gradients(
+        self,
+        episode: Episodes,
+        sites: str | Sequence[str] = ("attn_out",),
+        *,
+        layers: LayerChoice = "all",
+        position: Position = "last",
+        metric: str | Callable[[Tensor], Tensor] = RIGHT_ANSWER,
+        layout: str = "auto",
+        interventions: Interventions = (),
+    ) -> Activations:
+        """Take the gradient of each query's metric with respect to the activations at some tokens.
+
+        Args:
+            metric: A `logp_` column of `score`; the difference of two, as in
+                `"logp_answer - logp_simple1"`; or a function from the logits that follow one
+                prompt, [vocabulary], to a tensor of one number.
+
+        The other arguments are as in `capture`.
+
+        Returns:
+            What `capture` would, with gradients in place of activations: where several tokens are
+            chosen, the mean of theirs. In the context, they are of the sum over its queries.
+        """
+        names, picked = self._sites_and_layers(sites, layers)
+        runner, changes = self._prepare(episode, layout, interventions, position)
+        by_episode = runner.gradients(names, picked, position, metric, changes)
+        return self._joined(by_episode, runner, picked, position)
 
     def score(
-        self, episode: Episode, *, layout: str = "auto", interventions: Interventions = ()
+        self,
+        episode: Episodes,
+        *,
+        layout: str = "auto",
+        interventions: Interventions = (),
+        decode: bool = True,
     ) -> pd.DataFrame:
         """Decode each query's answer greedily, and grade it.
 
         Args:
-            episode: A context and its queries.
+            episode: As in `capture`.
             layout: As in `capture`.
             interventions: As in `capture`.
+            decode: False only forces the known answers, which is faster. There is then no `output`
+                or `class`, and `correct` says whether decoding would spell the usual answer.
 
         Returns:
             A row per query, with its `output`, whether that is `correct`, its `class` of error,
-            and a `logp_` column for the right answer and for each wrong candidate.
+            and a `logp_` column for the right answer and for each wrong candidate. For a list of
+            episodes, `context_id` says which one it is from.
         """
         runner, changes = self._prepare(episode, layout, interventions)
-        completions = runner.decode(changes, every_candidate=True)
-        return pd.DataFrame([completion.row() for completion in completions])
+        if decode:
+            table = pd.DataFrame(rows_by_context(runner.decode(changes, every_candidate=True)))
+        else:
+            table = pd.DataFrame(runner.force_once(changes, every_candidate=True))
+            table = table.drop(columns="query_id")
+        return table.drop(columns="context_id") if isinstance(episode, Episode) else table
 
     def runner(
         self,
@@ -119,11 +167,49 @@ class HookedModel:
         """What a run records of its model."""
         return self.info.record(self.bridge) | self.backend.record()
 
+    def _sites_and_layers(
+        self, sites: str | Sequence[str], layers: LayerChoice
+    ) -> tuple[list[str], list[int]]:
+        names = [sites] if isinstance(sites, str) else list(sites)
+        CaptureSettings.of(sites=names)
+        picked = site_layers(names, layers, self.n_layers)
+        if any(map(in_attention, names)):
+            picked = self.info.architecture.with_attention(picked, layers)
+        return names, picked
+
+    def _joined(
+        self,
+        by_episode: Iterable[dict[str, Tensor]],
+        runner: Runner,
+        layers: list[int],
+        position: Position,
+    ) -> Activations:
+        def describe() -> pd.DataFrame:
+            rows = [
+                row
+                for tokenised in episodes
+                for row in unit_rows(tokenised, tokenised.selection(position), tokenizer)
+            ]
+            return pd.DataFrame(rows)
+
+        episodes, tokenizer = runner.tokenised, self.tokenizer
+        first, *others = by_episode
+        if others:
+            first = {site: torch.cat([each[site] for each in (first, *others)]) for site in first}
+        return Activations(first, layers, runner.layout, describe)
+
     def _prepare(
-        self, episode: Episode, choice: str, interventions: Interventions
-    ) -> tuple[Runner, list[Any]]:
-        runner = self.runner([episode], EngineSettings.of(layout=choice).layout)
-        changes = list(interventions) if isinstance(interventions, Iterable) else [interventions]
+        self,
+        episodes: Episodes,
+        layout: str,
+        interventions: Interventions,
+        read_at: Position = "last",
+    ) -> tuple[Runner, list[Intervention]]:
+        changes = _listed_interventions(interventions)
+        runner = self.runner(listed_episodes(episodes), EngineSettings.of(layout=layout).layout)
+        for tokenised in runner.tokenised:
+            if len({unit.query == NONE for unit in tokenised.selection(read_at).units}) > 1:
+                raise InterpError("Read the context's tokens and the queries' in two calls.")
         if runner.count_idle([change for change in changes if isinstance(change, Block)]):
             warnings.warn(
                 "A Block hides no token: no span fits all its choices, no token starts in those "
@@ -134,3 +220,15 @@ class HookedModel:
 
     def __repr__(self) -> str:
         return f"<HookedModel {self.name}: {self.n_layers} layers>"
+
+
+def _listed_interventions(given: Any) -> list[Intervention]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    changes = list(given) if is_several else [given]
+    for change in changes:
+        if not isinstance(change, Intervention):
+            raise InterpError(
+                "An intervention is a Block, a Patch, a Steer, an Ablate or an Apply, not "
+                f"{change!r:.60}."
+            )
+    return changes

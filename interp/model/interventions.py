@@ -1,17 +1,16 @@
 """Changes to a model's computation, as values. A list of them applies in order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from interp.settings.layers import LayerChoice
-
-Names = str | Iterable[str] | None
+from interp.settings.positions import Names, Position
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Block attention to some of the context. The remaining weights renormalise.
+    """Block attention to some tokens. The remaining weights renormalise.
 
     Args:
         kinds: Kinds of example. `simple` stands for all simple kinds, and None for every kind.
@@ -22,6 +21,8 @@ class Block:
         source: Whose attention: the `query`'s tokens, the `answer`'s, or `both`. `all` adds the
             rest of the context's, which deletes the examples and keeps every position.
         sinks: Also block the attention sinks that lie in those examples.
+        position: The tokens to hide, in place of `kinds`, `parts` and `examples`. A query's own,
+            such as its `"operator"`, are hidden from the tokens after them.
     """
 
     kinds: Names = None
@@ -32,21 +33,49 @@ class Block:
     heads: LayerChoice = "all"
     source: str = "both"
     sinks: bool = False
+    position: Position | None = None
 
     def __post_init__(self) -> None:
-        for name in ("kinds", "parts", "examples", "layers", "heads"):
-            _freeze(self, name)
+        _freeze(self, "kinds", "parts", "examples", "layers", "heads", "position")
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """Pass a site's values at some tokens through a function.
+
+    Args:
+        site: As in `capture`, and inside a layer.
+        layer: One layer, counted from 0, or several.
+        function: From a tensor [token, d_model] to one of that shape. At `z`, `keys` and `values`
+            it is [token, head, d_head]. It may be called many times, on any of the chosen tokens of
+            any queries, so it must treat each token alone.
+        heads: At those three sites, only these heads.
+        position: As in `capture`. `At("answer")` is every token that is generated.
+    """
+
+    site: str
+    layer: LayerChoice
+    function: Callable[[Any], Any]
+    _: KW_ONLY
+    heads: LayerChoice = "all"
+    position: Position = "last"
+
+    def __post_init__(self) -> None:
+        _freeze(self, "layer", "heads", "position")
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Replace a site's value at each query's last prompt token.
+    """Replace a site's value at some tokens.
 
     Args:
-        site: As in `capture`, and inside a layer.
+        site: As in `Apply`.
         layer: One layer, counted from 0.
-        values: [query, d], as in one layer of a capture, `cache[site][:, index]`; or [d] for all.
-        heads: With the site `z`, only these heads.
+        values: One layer of a capture at the same position, `cache[site][:, index]`; or for all
+            tokens alike, one vector or one number. With `heads`, a vector may hold only those
+            heads, or a single head.
+        heads: As in `Apply`.
+        position: As in `Apply`.
     """
 
     site: str
@@ -54,33 +83,68 @@ class Patch:
     values: Any
     _: KW_ONLY
     heads: LayerChoice = "all"
+    position: Position = "last"
 
     def __post_init__(self) -> None:
-        _freeze(self, "heads")
+        _freeze(self, "heads", "position")
 
 
 @dataclass(frozen=True, eq=False)
 class Steer:
-    """Add `strength` times `direction` to a site at each query's last prompt token.
+    """Add `strength` times `direction` to a site at some tokens.
 
     Args:
-        site: As in `Patch`.
+        site: As in `Apply`.
         layer: One layer, counted from 0.
-        direction: [d], or [query, d]. It is not normalised.
+        direction: Shaped as the values of a `Patch`. It is not normalised.
         strength: A negative one removes the direction.
+        heads: As in `Apply`.
+        position: As in `Apply`.
     """
 
     site: str
     layer: int
     direction: Any
     strength: float = 1.0
+    _: KW_ONLY
+    heads: LayerChoice = "all"
+    position: Position = "last"
+
+    def __post_init__(self) -> None:
+        _freeze(self, "heads", "position")
 
 
-Intervention = Block | Patch | Steer
+@dataclass(frozen=True, eq=False)
+class Ablate:
+    """Take out what a site says at some tokens.
+
+    Args:
+        site: As in `Apply`.
+        layers: `"all"`, `"17-23"`, a number or a list.
+        heads: As in `Apply`.
+        to: `zero`, or the `mean` over the episode's queries (in the context, its examples) of a
+            capture at that position in the unchanged model.
+        position: As in `Apply`.
+    """
+
+    site: str
+    layers: LayerChoice = "all"
+    _: KW_ONLY
+    heads: LayerChoice = "all"
+    to: str = "mean"
+    position: Position = "last"
+
+    def __post_init__(self) -> None:
+        _freeze(self, "layers", "heads", "position")
 
 
-def _freeze(value: Block | Patch, name: str) -> None:
+SiteChange = Apply | Patch | Steer | Ablate
+Intervention = Block | SiteChange
+
+
+def _freeze(value: Intervention, *names: str) -> None:
     """A generator would be empty the second time that it is read."""
-    given = getattr(value, name)
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        object.__setattr__(value, name, tuple(given))
+    for name in names:
+        given = getattr(value, name)
+        if isinstance(given, Iterable) and not isinstance(given, str):
+            object.__setattr__(value, name, tuple(given))

@@ -6,26 +6,34 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from jaxtyping import Real
+from jaxtyping import Float, Real
 from torch import Tensor
 
 from interp.dataset.episode import Episode
+from interp.errors import InterpError
 from interp.model.contexts import Contexts
 from interp.model.engine.backend import Backend
+from interp.model.engine.backward import run_backward
+from interp.model.engine.continuations import Continuation, Continuations
 from interp.model.engine.decoding import Decoder, PlainDecoder, TreeDecoder
 from interp.model.engine.edits import Edit
 from interp.model.engine.forcing import ForcedAnswers
 from interp.model.engine.layouts import Layout, run_layout
-from interp.model.engine.passes import Reader
-from interp.model.engine.replay import Continuation, Replay
-from interp.model.engine.resolving import Changes, resolve
+from interp.model.engine.logit_lens import lens_logits
+from interp.model.engine.metrics import RIGHT_ANSWER, metric_for
+from interp.model.engine.passes import Passes, Reader
+from interp.model.engine.replay import Replay
+from interp.model.engine.resolving import Changes, Resolver, changeable
 from interp.model.info import ModelInfo
 from interp.model.readers.capture import Capture
+from interp.model.readers.gradients import SiteGradients
 from interp.model.text.candidates import Candidates
 from interp.model.text.completions import Completion
+from interp.model.text.selection import Selection, Unit
 from interp.model.text.tokenised import TokenisedEpisode
 from interp.model.text.tokens import Tokens
 from interp.progress import progress
+from interp.settings.positions import Position
 
 AnyReader = TypeVar("AnyReader", bound=Reader)
 
@@ -64,6 +72,10 @@ class Runner:
         return self._layout.name
 
     @property
+    def tokenised(self) -> list[TokenisedEpisode]:
+        return list(self._episodes)
+
+    @property
     def context_ids(self) -> list[int]:
         return [tokenised.context_id for tokenised in self._episodes]
 
@@ -82,6 +94,11 @@ class Runner:
     def check_answers(self, every_candidate: bool = False) -> None:
         """Refuse answers that do not fit in the model, before any weights load."""
         self.candidates(every_candidate)
+
+    def check_position(self, position: Position) -> None:
+        """Refuse a position that picks no token, before any weights load."""
+        for tokenised in self._episodes:
+            tokenised.selection(position)
 
     def sinks(self) -> list[list[int]]:
         """For each episode, the positions of its context's attention sinks."""
@@ -148,37 +165,64 @@ class Runner:
                 through all layers, and take no interventions.
             label: For the progress bar.
         """
-        if decoder and interventions:
-            raise ValueError("A shared decoder cannot apply one episode's interventions.")
         for tokenised in progress(self._episodes, label=label, unit="context"):
             reader = reader_for(tokenised.episode, tokenised.tokens)
-            if decoder:
-                decoder.add(tokenised, reader)
-            else:
-                edit = self._edit(tokenised, interventions)
-                run_layout(self._backend, self.layout, tokenised.tokens, reader, edit, depth)
+            self._run_past(reader, tokenised, tokenised.tokens, interventions, depth, decoder)
             yield reader
 
     def capture(
         self,
         sites: Sequence[str],
         layers: list[int],
-        position: str,
+        position: Position,
         interventions: Changes = (),
         *,
         decoder: Decoder | None = None,
         label: str = "Contexts",
-    ) -> Iterator[dict[str, Real[Tensor, "query layer ..."]]]:
+    ) -> Iterator[dict[str, Real[Tensor, "unit layer ..."]]]:
         """Each episode's activations by site. The other arguments are as in `read`."""
-
-        def reader_for(_episode: Episode, tokens: Tokens) -> Capture:
-            return Capture(self._backend.load(), tokens, sites, layers, position)
-
-        depth = layers[-1] + 1
-        for reader in self.read(
-            reader_for, interventions, depth=depth, decoder=decoder, label=label
-        ):
+        self.check_position(position)
+        for tokenised in progress(self._episodes, label=label, unit="context"):
+            selection = tokenised.selection(position)
+            reader = Capture(self._backend.load(), selection, sites, layers)
+            tokens = tokenised.to_read(selection)
+            self._run_past(reader, tokenised, tokens, interventions, layers[-1] + 1, decoder)
             yield reader.tensors()
+
+    def capture_units(
+        self, site: str, layers: list[int], units: list[Unit]
+    ) -> Real[Tensor, "unit layer ..."]:
+        """For a runner of one episode: a site at tokens of the prompts that the caller chose."""
+        (tokenised,) = self._episodes
+        reader = Capture(self._backend.load(), Selection(tokenised.tokens, units), [site], layers)
+        self._run_past(reader, tokenised, tokenised.tokens, (), layers[-1] + 1, None)
+        return reader.tensors()[site]
+
+    def gradients(
+        self,
+        sites: Sequence[str],
+        layers: list[int],
+        position: Position,
+        metric: Any = RIGHT_ANSWER,
+        interventions: Changes = (),
+    ) -> Iterator[dict[str, Float[Tensor, "unit layer ..."]]]:
+        """Each episode's gradients by site, shaped as its activations."""
+        for tokenised in progress(self._episodes, label="Contexts", unit="context"):
+            selection = changeable(tokenised, position, generating=False)
+            if selection.reaches_answers and metric != RIGHT_ANSWER:
+                raise InterpError(f"At the answer's tokens, the metric must be {RIGHT_ANSWER}.")
+            measured, bridge = metric_for(metric, tokenised), self._backend.load().eval()
+            reader = SiteGradients(bridge, tokenised, selection, sites, layers)
+            edit = self._edit(tokenised, interventions)
+            run_backward(bridge, self._passes(), measured, reader, edit)
+            yield reader.tensors()
+
+    def lens_logits(
+        self, residuals: Float[Tensor, "row d_model"]
+    ) -> Iterator[Float[Tensor, "_some_rows vocabulary"]]:
+        """What the model would predict from these residuals, some rows at a time."""
+        passes = self._passes()
+        return lens_logits(self._backend.load().eval(), residuals, passes.linears if passes else {})
 
     def force(self, interventions: Changes = ()) -> list[dict[str, Any]]:
         """A row per query with its right answer's log-probability, without decoding.
@@ -191,6 +235,16 @@ class Runner:
                 forced = ForcedAnswers(tokenised, partial(self._replay, tokenised))
                 self._forced[tokenised.context_id] = forced
             rows += self._forced[tokenised.context_id].score(interventions)
+        return rows
+
+    def force_once(
+        self, interventions: Changes = (), *, every_candidate: bool = False
+    ) -> list[dict[str, Any]]:
+        """As `force`, but it keeps nothing. `every_candidate` also scores the wrong answers."""
+        rows = []
+        for tokenised in progress(self._episodes, label="Contexts", unit="context"):
+            forced = ForcedAnswers(tokenised, partial(self._replay, tokenised), every_candidate)
+            rows += forced.score_once(interventions)
         return rows
 
     def decode(
@@ -229,11 +283,37 @@ class Runner:
         view._episodes, view._forced = episodes, {}
         return view
 
+    def _run_past(
+        self,
+        reader: Reader,
+        tokenised: TokenisedEpisode,
+        tokens: Tokens,
+        interventions: Changes,
+        depth: int | None,
+        decoder: Decoder | None,
+    ) -> None:
+        if decoder is None:
+            edit = self._edit(tokenised, interventions)
+            run_layout(self._backend, self.layout, tokens, reader, edit, depth)
+        elif interventions or tokens is not tokenised.tokens:
+            raise ValueError("A shared decoder reads only prompts, and applies no interventions.")
+        else:
+            decoder.add(tokenised, reader)
+
     def _edit(self, tokenised: TokenisedEpisode, interventions: Changes) -> Edit | None:
         if not interventions:
             return None
+
+        def capture(site: str, layers: list[int], position: Position) -> Tensor:
+            (tensors,) = self._view([tokenised]).capture([site], layers, position)
+            return tensors[site]
+
         sinks = partial(self._contexts.sinks, tokenised)
-        return resolve(interventions, self._backend, tokenised, sinks)
+        resolver = Resolver(self._backend, tokenised, self._episodes, sinks, capture)
+        return resolver.resolve(interventions)
+
+    def _passes(self) -> Passes | None:
+        return self._backend.passes() if self.layout == "tree" else None
 
     def _decoder(self, every_candidate: bool, edit: Edit | None, context: Any) -> Decoder:
         if self.layout == "plain":
@@ -241,11 +321,10 @@ class Runner:
         return TreeDecoder(self._backend.passes().edited(edit), every_candidate, context)
 
     def _replay(self, tokenised: TokenisedEpisode, continuations: Sequence[Continuation]) -> Replay:
-        passes, context = None, self._contexts.held(tokenised)
-        if self.layout == "tree":
-            passes = self._backend.passes()
-            if context is None:
-                context = self._contexts.run(tokenised)
-        edit_for = partial(self._edit, tokenised)
-        bridge = self._backend.load().eval()
-        return Replay(bridge, passes, context, tokenised.tokens, continuations, edit_for)
+        return Replay(
+            self._backend.load().eval(),
+            self._passes(),
+            self._contexts.held(tokenised),
+            Continuations(tokenised.tokens, continuations),
+            edit_for=partial(self._edit, tokenised),
+        )

@@ -1,6 +1,7 @@
 """The options that several experiments share."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
@@ -8,10 +9,13 @@ from pydantic import BeforeValidator, Field
 from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text, pick_layers
-from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
+from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.output import OutputSettings
+from interp.settings.positions import in_query_text
 from interp.settings.prompts import PromptSettings
 from interp.settings.sites import in_attention, site_layers
+
+HeadText = Annotated[str, BeforeValidator(partial(layer_text, what="head"))]
 
 
 class ReadSettings(Settings):
@@ -21,9 +25,16 @@ class ReadSettings(Settings):
         "all", description="all, a list (15,17,19), a range (10-20) or -1. Counted from 0."
     )
     site: Site = Field("attn_out", description=f"What to read: {SITES}")
-    position: Position = Field(
-        "last", description="The last prompt token, or the mean over the query's tokens."
+    position: Annotated[str, BeforeValidator(in_query_text)] = Field(
+        "last",
+        description="The last prompt token, -2 for the one before, the mean over the query, or a "
+        "part of it: operand, operand:last. Several tokens give their mean.",
     )
+
+
+def last_or_mean() -> Any:
+    """The field `position`, for experiments that take no other."""
+    return Field("last", description="The last prompt token, or the mean over the query's tokens.")
 
 
 class ScoreChoice(Settings):
@@ -47,9 +58,6 @@ class InsideSettings(
 
 class LayerSettings(Settings):
     layers: str = ReadSettings.like("layers", "all")
-    head_layers: int = Field(
-        3, ge=0, description="Try each head alone in this many of the strongest layers."
-    )
 
 
 class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
@@ -78,3 +86,11 @@ class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettin
         idle = [name for name in names if name in self.model_fields_set]
         if idle:
             raise InterpError(f"{where}, {' and '.join(idle)} would do nothing.")
+
+
+class HeadScanSettings(CausalSettings):
+    """For experiments that try every layer, and then the heads of the strongest."""
+
+    head_layers: int = Field(
+        3, ge=0, description="Try each head alone in this many of the strongest layers."
+    )

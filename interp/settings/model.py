@@ -6,16 +6,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from interp.errors import InterpError
 from interp.settings.base import Settings
-from interp.settings.sites import site_name
+from interp.settings.sites import OWN_SITES, site_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M"
 
 Site = Annotated[str, AfterValidator(site_name)]
-Position = Literal["last", "mean"]
+LastOrMean = Literal["last", "mean"]
 LayoutChoice = Literal["auto", "tree", "plain"]
 
 
-SITES = "attn_out, z, mlp_out, resid_post, or a TransformerLens hook such as mlp.hook_post."
+SITES = f"{', '.join(OWN_SITES)}, or a TransformerLens hook such as mlp.hook_post."
 
 
 def _yes_or_no(value: Any) -> Any:
@@ -74,4 +74,3 @@ class CaptureSettings(Settings):
     """The arguments of `HookedModel.capture`."""
 
     sites: list[Site] = Field(min_length=1)
-    position: Position

@@ -60,6 +60,7 @@ def _source(prompts: str | PromptFile | tuple[Any, ...] | None) -> str | None:
 
 
 AnyTask = Annotated[Any, BeforeValidator(_task), PlainSerializer(task_name)]
+AnyPrompts = Annotated[Any, BeforeValidator(_prompts), PlainSerializer(_source)]
 Examples = Annotated[int, Field(ge=0, le=MOST_EXAMPLES)]
 
 
@@ -123,7 +124,7 @@ class TaskChoice(Settings):
 
 
 class PromptChoice(TaskChoice):
-    prompts: Annotated[Any, BeforeValidator(_prompts), PlainSerializer(_source)] = Field(
+    prompts: AnyPrompts = Field(
         None, description="Your own prompts, in place of a task: a table of context, query, kind."
     )
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from interp.errors import InterpError, unknown
 from interp.settings.layers import LayerChoice, layer_text, pick_layers
 
-OWN_SITES = ("attn_out", "z", "mlp_out", "resid_post")
+OWN_SITES = ("attn_out", "z", "mlp_out", "resid_pre", "resid_post", "keys", "values")
+BY_HEAD = ("z", "keys", "values")
 
 _IN_BLOCK = re.compile(r"blocks\.(\d+)\.(.+)")
 _BEFORE = re.compile(r"hook_(pos_)?embed$|(pos_)?embed(_ln)?\.|rotary_emb\w*\.")
@@ -35,7 +36,7 @@ def in_attention(site: str) -> bool:
     """Whether only a layer with attention has this site."""
     in_block = _IN_BLOCK.fullmatch(site)
     name = in_block[2] if in_block else site
-    return name in ("attn_out", "z") or name.startswith(("attn.", "hook_attn"))
+    return name in ("attn_out", *BY_HEAD) or name.startswith(("attn.", "hook_attn"))
 
 
 def check_changeable(site: str) -> None:

@@ -28,6 +28,7 @@ SPECIAL = {
     "study": {"parts": ["accuracy", "layer-sim"], "head_layers": None},
     "knockout": {"queries": 2},
     "patch": {"queries": 2},
+    "trace": {"k": 2, "queries": 2, "places": "example-answer,last"},
 }
 
 
@@ -72,4 +73,7 @@ def use_directly(model):
         changes = [interp.Block("simple", heads=1), interp.Patch("z", 2, z[:, 0], heads=[0, 2])]
         scores = model.score(episode, layout=layout, interventions=changes)
         found += [z.cpu().numpy().ravel(), scores["logp_answer"]]
+        halved = interp.Apply("keys", 2, lambda x: x / 2, heads=0, position="context")
+        gradients = model.gradients(episode, "z", layout=layout, interventions=halved)["z"]
+        found.append(gradients.cpu().numpy().ravel())
     return np.concatenate(found)

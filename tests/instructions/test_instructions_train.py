@@ -18,8 +18,8 @@ from interp.cli.main import main
 from interp.dataset.files.alpaca import alpaca_prompt
 from interp.instructions.settings import TrainSettings
 from interp.instructions.training import tuning
-from interp.instructions.training.frozen import fast_frozen_layers
 from interp.instructions.training.greedy_answers import _continue
+from interp.model.engine.kernels import fast_linears, swapped
 
 pytestmark = pytest.mark.filterwarnings("ignore:Up to")
 
@@ -160,7 +160,7 @@ def test_the_fast_frozen_layers_give_the_same_gradient():
     model = tiny.transformer("qwen2").requires_grad_(False)
     x = torch.randn(2, 7, 32, requires_grad=True)
     (wanted,) = torch.autograd.grad(model(inputs_embeds=x).logits.sin().sum(), x)
-    with fast_frozen_layers(model):
+    with swapped(fast_linears(model)):
         logits = model(inputs_embeds=x).logits
     assert "Frozen" in logits.grad_fn.name()
     torch.testing.assert_close(

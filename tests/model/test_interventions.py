@@ -12,7 +12,7 @@ import interp
 from interp import Block, Patch, Steer
 from interp.model.contexts import Contexts
 from interp.model.engine import memory
-from interp.model.engine.replay import Continuation
+from interp.model.engine.continuations import Continuation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using the slower")
 SITES = ["attn_out", "z", "mlp_out", "resid_post"]
@@ -166,24 +166,20 @@ def test_a_scan_skips_lower_layers_and_survives_an_interrupt(model, short):
 @pytest.mark.parametrize(("name", "layout"), [("gemma2", "tree"), ("bloom", "plain")])
 def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
     model, hooked = tiny.pair(name)
-    continuations = [
-        Continuation(0, (), (5, 6)),
-        Continuation(0, (7,), (8,)),
-        Continuation(0, (9, 9), (8,)),
-    ]
-    first, last = hooked.runner([short], layout).replay(continuations).lens([0, 2])
+    continuations = [Continuation(0, ()), Continuation(0, (7,)), Continuation(0, (9, 9))]
+    runner = hooked.runner([short], layout)
+    residuals = runner.replay(continuations).capture(["resid_post"], [0, 2])["resid_post"]
+    first, last = (next(runner.lens_logits(x)).log_softmax(-1) for x in residuals.unbind(1))
     ids, blocks, kept = tiny.tokenizer()(short.prompts[0]).input_ids, by_hand.blocks_of(model), []
     for ask, early, late in zip(continuations, first, last, strict=True):
-        whole, options = [*ids, *ask.given], list(ask.options)
-        assert late.log_probs == pytest.approx(
-            by_hand.next_log_probs(model, whole)[-1, options], abs=1e-4
-        )
+        whole = [*ids, *ask.given]
+        assert late == pytest.approx(by_hand.next_log_probs(model, whole)[-1], abs=1e-4)
         with (
             blocks[0].register_forward_hook(lambda _m, _i, out: kept.append(out)),
             blocks[-1].register_forward_hook(lambda *_: kept[-1]),
         ):
-            wanted = by_hand.next_log_probs(model, whole)[-1, options]
-        assert early.log_probs == pytest.approx(wanted, abs=1e-4)
+            wanted = by_hand.next_log_probs(model, whole)[-1]
+        assert early == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +192,7 @@ def test_the_lens_is_the_model_without_its_later_blocks(name, layout, short):
         (Block(source="context"), "Unknown source"),
         (Patch("attn_out", 0, torch.ones(4, 3, 32)), "take one layer"),
         (Patch("attn_out", 0, torch.ones(4, 31)), "32 values per token"),
-        (Patch("attn_out", 0, torch.ones(32), heads=1), "Only the site z"),
+        (Patch("attn_out", 0, torch.ones(32), heads=1), "Only z, keys and values have heads"),
         (Steer("attn_out", 3, torch.ones(32)), "Layer 3 is out of range"),
         (Steer("attn_out", 0, torch.full([32], torch.nan)), "NaN"),
         (Steer("attn_out", 0, "up"), "array of numbers"),

@@ -40,7 +40,7 @@ def test_a_runner_loads_no_weights_until_it_runs(model_folder, episodes, monkeyp
 def test_an_episode_is_tokenised_once_and_its_answers_once(command, model, monkeypatch):
     tokenised = counted(monkeypatch, info, "tokenise")
     spelled = counted(monkeypatch, AnswerTokenizer, "candidates")
-    options = {"controls": False} if command == "knockout" else {}
+    options = {"controls": False} if command == "knockout" else {"lens": False}
     result = getattr(interp, command)(model, k=2, kc=1, queries=2, contexts=2, **options)
     assert len(tokenised) == len(result.episodes)
     assert len(spelled) == sum(len(episode.queries) for episode in result.episodes)

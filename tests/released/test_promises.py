@@ -14,6 +14,7 @@ import click
 import pytest
 
 import interp
+from interp import registry
 from interp.cli.main import cli, main
 
 HERE = Path(__file__).parent
@@ -100,7 +101,12 @@ def test_a_public_name_keeps_its_arguments(path, released):
 def test_a_command_keeps_its_flags(path, released):
     now = flags(find_command(path))
     for spelling, values in released.items():
-        assert set(values) <= set(now[spelling]), spelling
+        if now[spelling] == ["text"] and values != ["text"]:
+            # Choices that became free text: each is still taken, and means itself.
+            settings, name = registry.command(path).settings, spelling.removeprefix("--")
+            assert [getattr(settings.of(**{name: value}), name) for value in values] == values
+        else:
+            assert set(values) <= set(now[spelling]), spelling
 
 
 @pytest.mark.parametrize(("task", "released"), recorded("prompts").items())

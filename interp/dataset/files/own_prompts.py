@@ -8,7 +8,7 @@ from pathlib import Path
 from interp.dataset import limits, seeded
 from interp.dataset.episode import Episode, check_length, kinds_of
 from interp.dataset.files.prompt_files import read_prompts
-from interp.dataset.labels import check_kinds, labelled_spans
+from interp.dataset.labels import check_kinds, labelled_query_spans, labelled_spans
 from interp.errors import InterpError
 from interp.settings.prompts import PromptFile, PromptSettings
 
@@ -116,7 +116,11 @@ def _checked(episode: object) -> Episode:
     if not episode.queries:
         raise InterpError("An episode has no queries.")
     check_length(episode.context, max((query.text for query in episode.queries), key=len))
-    return replace(episode, spans=labelled_spans(episode.context, episode.spans))
+    queries = tuple(
+        replace(query, spans=labelled_query_spans(query.text, query.spans))
+        for query in episode.queries
+    )
+    return Episode(episode.context, queries, labelled_spans(episode.context, episode.spans))
 
 
 def _sample(episode: Episode, number: int, settings: PromptSettings) -> Episode:

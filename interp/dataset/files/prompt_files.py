@@ -24,7 +24,8 @@ _NESTED: dict[str, TypeAdapter] = {
     "items": TypeAdapter(tuple[str, ...]),
 }
 _AROUND = ("before_answer", "after_answer")
-_WITH_PROMPTS = ("answer", "alternatives", "spans", "context_id", "fold", *_AROUND, *_NESTED)
+_SPANS = ("spans", "query_spans")
+_WITH_PROMPTS = ("answer", "alternatives", "context_id", "fold", *_SPANS, *_AROUND, *_NESTED)
 # The last four are `interp-run instructions make`'s notes on a record.
 _WITH_ALPACA = ("input", "fold", "split", "chain", "held_out", "source")
 
@@ -98,8 +99,9 @@ def _query(row: Row, context: str) -> Query:
     before, after = spacing.get("before_answer", ""), spacing.get("after_answer", "\n")
     if before.strip(" \t") or not after.startswith("\n"):
         raise row.error("before_answer takes only spaces, and after_answer a line break first.")
+    spans = row.nested("query_spans")
     with _blaming(row):
-        query = own_query(context, text, kind, [answer, *alternatives])
+        query = own_query(context, text, kind, [answer, *alternatives], spans)
     fold = _whole_number(row, "fold") if row.text("fold").strip() else None
     return replace(query, fold=fold, **spacing, **_nested(row))  # type: ignore[arg-type]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from interp.dataset.sampling.pools import Item
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.dataset.tasks.expressions import (
-    Apply,
+    Application,
     Expression,
     Operator,
     Piece,
@@ -97,7 +97,7 @@ class Case:
     def _wrapped(self) -> Expression:
         """The item's words as the operand of slot 0, where an ablation puts its irrelevant task."""
         words = tuple(word for word, _ in leaves(self.item.expression))
-        return (Apply(slot=0, operands=(words,)),)
+        return (Application(slot=0, operands=(words,)),)
 
 
 def text_of(pieces: Sequence[Piece]) -> str:

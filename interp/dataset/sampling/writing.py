@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from interp.dataset.episode import Chain, Episode, Query
-from interp.dataset.labels import Span
-from interp.dataset.sampling.cases import Case, text_of
+from interp.dataset.labels import QuerySpan, Span
+from interp.dataset.sampling.cases import Case
 from interp.dataset.tasks.definition import Template
 from interp.dataset.tasks.expressions import Piece
 from interp.errors import InterpError
@@ -88,8 +88,13 @@ class Writer:
 
     def _query(self, case: Case) -> Query:
         chain = self._chain(case)
+        text, spans = "", []
+        for piece in self._question(case, chain):
+            if piece.text:
+                spans.append(QuerySpan(len(text), len(text) + len(piece.text), piece.part))
+                text += piece.text
         return Query(
-            text=text_of(self._question(case, chain)),
+            text=text,
             kind=case.kind,
             answers=case.answers(),
             skill_answers=case.skill_answers(),
@@ -99,6 +104,7 @@ class Writer:
             fold=case.item.fold,
             before_answer=self._before_answer,
             after_answer=self.template.after_answer,
+            spans=tuple(spans),
         )
 
 

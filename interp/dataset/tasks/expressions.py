@@ -27,14 +27,14 @@ class Operator:
 
 
 @dataclass(frozen=True)
-class Apply:
+class Application:
     """The task's operator number `slot`, applied to its operands."""
 
     slot: int
     operands: tuple["Expression", ...]
 
 
-Expression = tuple[str | Apply, ...]
+Expression = tuple[str | Application, ...]
 """Words and applications, side by side."""
 
 
@@ -50,14 +50,14 @@ def parse(source: str, skills: Sequence[str]) -> Expression:
     tokens = iter(re.findall(r"[\w-]+\(?|\S", source))
 
     def until_separator() -> tuple[Expression, str]:
-        nodes: list[str | Apply] = []
+        nodes: list[str | Application] = []
         for token in tokens:
             if token in (",", ")"):
                 return tuple(nodes), token
             nodes.append(application(token[:-1]) if token.endswith("(") else token)
         return tuple(nodes), ""
 
-    def application(name: str) -> Apply:
+    def application(name: str) -> Application:
         operands, separator = [], ","
         while separator == ",":
             operand, separator = until_separator()
@@ -66,7 +66,7 @@ def parse(source: str, skills: Sequence[str]) -> Expression:
             raise InterpError(f"In {source!r}: {unknown('skill', name, skills)}")
         if separator != ")" or not all(operands):
             raise InterpError(f"Cannot read {name}(...) in the expression {source!r}.")
-        return Apply(skills.index(name), tuple(operands))
+        return Application(skills.index(name), tuple(operands))
 
     expression, separator = until_separator()
     if separator:
@@ -102,13 +102,13 @@ def step_order(expression: Expression) -> list[int]:
 
 def bind(expression: Expression, values: Mapping[str, str]) -> Expression:
     """Put words in place of the names."""
-    nodes: list[str | Apply] = []
+    nodes: list[str | Application] = []
     for node in expression:
         if isinstance(node, str):
             nodes.append(values[node])
         else:
             operands = tuple(bind(operand, values) for operand in node.operands)
-            nodes.append(Apply(node.slot, operands))
+            nodes.append(Application(node.slot, operands))
     return tuple(nodes)
 
 
@@ -144,7 +144,7 @@ def evaluate(
     A skill that is not active passes its first operand on unchanged.
     """
 
-    def results(node: str | Apply) -> list[Words]:
+    def results(node: str | Application) -> list[Words]:
         if isinstance(node, str):
             return [(node,)]
         operands = [evaluate(operand, operators, active) for operand in node.operands]
@@ -171,13 +171,13 @@ def reduce(
 ) -> list[Expression]:
     """One step of a chain: every accepted way to replace the innermost `slot` by its result."""
 
-    def variants(node: str | Apply) -> Sequence[Expression]:
+    def variants(node: str | Application) -> Sequence[Expression]:
         if isinstance(node, str):
             return [(node,)]
         if node.slot == slot:
             return evaluate((node,), operators, [slot] if active else [])
         inner = [reduce(operand, operators, slot, active) for operand in node.operands]
-        return [(Apply(node.slot, operands),) for operands in product(*inner)]
+        return [(Application(node.slot, operands),) for operands in product(*inner)]
 
     return _side_by_side([variants(node) for node in expression])
 

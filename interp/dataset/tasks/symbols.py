@@ -7,7 +7,7 @@ from interp.dataset.tasks.definition import Definition
 from interp.dataset.tasks.expressions import Operator
 from interp.errors import InterpError
 
-_SPARE = {1: ("&", "%", "$", "!", ";", "|", "^", "~"), 2: ("[ ]", "{ }", "< >", "/ \\")}
+SPARE = {1: ("&", "%", "$", "!", ";", "|", "^", "~"), 2: ("[ ]", "{ }", "< >", "/ \\")}
 
 
 def has_operators(task: Definition) -> bool:
@@ -43,7 +43,7 @@ def twins(operators: Sequence[Operator], avoid: Collection[Operator] = ()) -> tu
     used = {part for operator in (*operators, *avoid) for part in operator.symbol.split()}
     result = []
     for operator in operators:
-        spares = _SPARE[len(operator.symbol.split())]
+        spares = SPARE[len(operator.symbol.split())]
         symbol = next((spare for spare in spares if used.isdisjoint(spare.split())), None)
         if symbol is None:
             raise InterpError(f"No unused symbol is left to pair with {operator.symbol!r}.")

@@ -13,7 +13,7 @@ from interp.dataset.tasks.builtin import DATA, word_list
 from interp.dataset.tasks.definition import COMPOSITE, Definition, Template
 from interp.dataset.tasks.description import checked_description
 from interp.dataset.tasks.expressions import (
-    Apply,
+    Application,
     Expression,
     Operator,
     leaves,
@@ -69,9 +69,9 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
     return task
 
 
-def _applications(expression: Expression) -> Iterator[Apply]:
+def _applications(expression: Expression) -> Iterator[Application]:
     for node in expression:
-        if isinstance(node, Apply):
+        if isinstance(node, Application):
             yield node
             for operand in node.operands:
                 yield from _applications(operand)
@@ -88,7 +88,7 @@ def _shapes(keys: TaskKeys) -> dict[str, Expression]:
         if use is None:
             raise InterpError(f"The composite does not use the skill {skill.name}.")
         bare = tuple(tuple(name for name, _ in leaves(operand)) for operand in use.operands)
-        shape = (Apply(slot, bare),) if skill.simple is None else parse(skill.simple, names)
+        shape = (Application(slot, bare),) if skill.simple is None else parse(skill.simple, names)
         if slots_in(shape) != {slot}:
             raise InterpError(f"The simple form of {skill.name} should use that skill alone.")
         shapes[f"simple{slot + 1}"] = shape

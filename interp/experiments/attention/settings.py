@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from interp.errors import InterpError
 from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
-from interp.settings.experiments import InsideSettings
+from interp.settings.experiments import InsideSettings, last_or_mean
+from interp.settings.model import LastOrMean
 from interp.settings.prompts import PromptSettings
 
 
@@ -16,6 +17,7 @@ class AttentionSettings(InsideSettings):
     site: Literal["attn_out", "z"] = Field(
         "attn_out", description="With norm_weighted: take the norm after W_O, or before it."
     )
+    position: LastOrMean = last_or_mean()
     norm_weighted: bool = Field(
         False, description="Weight attention by the norm of what each token contributes."
     )

@@ -15,9 +15,9 @@ from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.model.readers.attention import AttentionReader
 from interp.model.text.tokens import Tokens
-from interp.settings.sites import OWN_SITES
 
 Differences = dict[str, float]
+_SITES = ("attn_out", "z", "mlp_out", "resid_post")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _measure(model: HookedModel, episode: Episode, layout: str) -> dict[str, np.
     """Each quantity as vectors along the last axis."""
     runner, layers = model.runner([episode], layout), list(range(model.n_layers))
     decoder = runner.decoder(every_candidate=True)
-    (activations,) = runner.capture(OWN_SITES, layers, "last", decoder=decoder)
+    (activations,) = runner.capture(_SITES, layers, "last", decoder=decoder)
     vectors = {site: x.flatten(2).float().cpu().numpy() for site, x in activations.items()}
 
     def reader_for(episode: Episode, tokens: Tokens) -> AttentionReader:

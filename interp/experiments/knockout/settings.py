@@ -1,18 +1,16 @@
 """The options of `knockout`."""
 
-from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
-from interp.settings.experiments import CausalSettings
-from interp.settings.layers import layer_text
+from interp.settings.experiments import HeadScanSettings, HeadText
 from interp.settings.output import Names
 
 
-class KnockoutSettings(CausalSettings):
-    heads: Annotated[str, BeforeValidator(partial(layer_text, what="head"))] = Field(
+class KnockoutSettings(HeadScanSettings):
+    heads: HeadText = Field(
         "all", description="The heads to block in each layer, written as layers are."
     )
     block: Names = Field(

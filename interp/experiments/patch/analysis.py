@@ -3,50 +3,31 @@
 import numpy as np
 import pandas as pd
 
+from interp import recovery
 from interp.experiments.patch.changes import Change
-from interp.skew import ROUNDING, PerGroup, SkewedMeans
+from interp.skew import ROUNDING, SkewedMeans
 from interp.stats import over_contexts
 
 LEAST_HELD = 0.25
 """Where the candidates together have less probability, the lens says nothing about them."""
 
 _BY = ["direction", "change", "layer", "head"]
+_MEASURES = ("", "whole_")
 _IN_LAYER = ["run", "layer"]
 
 
 def recovered(results: pd.DataFrame) -> pd.DataFrame:
-    """The share of the gap between target and source that each change closes.
+    """The table of `recovery.recovered`, by `direction`, `change`, `layer` and `head`.
 
-    Args:
-        results: A row per pair and change, with the logit difference of the `source`, of the
-            `target`, and of the target once `changed`. The same names after `whole_` are
-            differences between the whole answers' log-probabilities, or NaN.
-
-    Returns:
-        A row per `direction`, `change`, `layer` and `head`. It counts its `contexts` and `pairs`,
-        and has `recovered` and the mean `gap` in logits, and both again after `whole_`, each with
-        `_low` and `_high`. A share of no gap is NaN.
+    Its first measure is the logit difference. The one after `whole_` is the difference between
+    the whole answers' log-probabilities, or NaN.
     """
-    return _shares(_sums_by_context(results))
+    return recovery.recovered(results, _BY, _MEASURES)
 
 
 def confirmed(results: pd.DataFrame) -> pd.DataFrame:
-    """The table of `recovered` for fresh pairs, with each change held against its control.
-
-    Args:
-        results: As for `recovered`, with the logit difference under the `control` too.
-
-    Returns:
-        That table, with the share that the `control` recovered, and `clear`: whether the gap is
-        clearly positive, and the change clearly moves the target and goes further than its control
-        does, after correcting for the number of rows.
-    """
-    sums = _sums_by_context(results)
-    table = _shares(sums)
-    past_control = sums["moved"] - sums["control"]
-    moves = SkewedMeans.of(sums["moved"].groupby(sums["row"])).sign(len(table))
-    beyond = SkewedMeans.of(past_control.groupby(sums["row"])).sign(len(table))
-    return table.assign(clear=(moves != 0) & (beyond == moves) & (table["gap_low"] > ROUNDING))
+    """The same for fresh pairs, with each change held against its control."""
+    return recovery.confirmed(results, _BY, _MEASURES)
 
 
 def strongest(rows: pd.DataFrame) -> pd.DataFrame:
@@ -119,42 +100,3 @@ def _is_clearly_first(table: pd.DataFrame, per_context: pd.DataFrame) -> pd.Seri
     leads = (of_first - per_context["probability"]).groupby(row)
     is_behind = SkewedMeans.of(leads).sign(table["run"].nunique()) > 0
     return is_first & pd.Series(is_first | is_behind).groupby(in_layer).transform("all")
-
-
-def _sums_by_context(results: pd.DataFrame) -> pd.DataFrame:
-    differences = {
-        "moved": results["changed"] - results["target"],
-        "gap": results["source"] - results["target"],
-        "whole_moved": results["whole_changed"] - results["whole_target"],
-        "whole_gap": results["whole_source"] - results["whole_target"],
-    }
-    if "control" in results:
-        differences["control"] = results["control"] - results["target"]
-    groups = results.assign(**differences).groupby([*_BY, "context_id"], sort=False)
-    sums = groups[list(differences)].sum(min_count=1).assign(pairs=groups.size()).reset_index()
-    return sums.assign(row=sums.groupby(_BY, sort=False).ngroup())
-
-
-def _shares(sums: pd.DataFrame) -> pd.DataFrame:
-    pairs = sums["pairs"].groupby(sums["row"])
-    columns = {"contexts": pairs.size().to_numpy(), "pairs": pairs.sum().to_numpy()}
-    for prefix in ("", "whole_"):
-        columns |= _ratio(sums, f"{prefix}moved", f"{prefix}gap", f"{prefix}recovered")
-        columns |= _ratio(sums, f"{prefix}gap", "pairs", f"{prefix}gap")
-    if "control" in sums:
-        columns |= _ratio(sums, "control", "gap", "control")
-    changes = sums.drop_duplicates("row", ignore_index=True)[_BY]
-    return changes.join(pd.DataFrame(columns))
-
-
-def _ratio(sums: pd.DataFrame, top: str, bottom: str, name: str) -> dict[str, PerGroup]:
-    """Each row's mean `top` over its mean `bottom`, with an interval by the delta method."""
-    row = sums["row"].to_numpy()
-    mean_top, mean_bottom, pairs = (
-        np.bincount(row, sums[column]) / np.bincount(row) for column in (top, bottom, "pairs")
-    )
-    mean_bottom[np.abs(mean_bottom) <= ROUNDING * pairs] = np.nan
-    ratio = mean_top / mean_bottom
-    linearised = (sums[top] - ratio[row] * sums[bottom]) / mean_bottom[row]
-    below, above = SkewedMeans.of(linearised.groupby(row)).interval()
-    return {name: ratio, f"{name}_low": ratio + below, f"{name}_high": ratio + above}

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from jaxtyping import Float
-from torch import Tensor
 
 from interp.experiments.patch.changes import Change
 from interp.experiments.patch.pairs import Sources, Targets
 from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering
-from interp.model.engine.edits import ActivationEdit
+from interp.experiments.patch.writes import PairWrite
+from interp.model.engine.rewrites import as_long
 from interp.runs.data import ALL
 
-Edits = list[ActivationEdit]
+Edits = list[PairWrite]
 
 
 class Confirming:
@@ -69,7 +68,7 @@ class Confirming:
         at_difference, at_prompt_end = targets.values(site)[:, :, sources.layers.index(layer)]
         controls = []
         for copy, before in zip(copies, (at_prompt_end, at_difference), strict=False):
-            move = _as_long(noise * is_copied, (copy.values - before) * is_copied)
+            move = as_long(noise * is_copied, (copy.values - before) * is_copied)
             controls.append(replace(copy, values=before + move))
         return copies, controls
 
@@ -79,9 +78,3 @@ class Confirming:
         edits = self._steering.edits(context, sources.directions)
         learned, random = (edit for _, edit in edits if edit.layer == layer)
         return [learned], [random]
-
-
-def _as_long(
-    noise: Float[Tensor, "pair feature"], moves: Float[Tensor, "pair feature"]
-) -> Float[Tensor, "pair feature"]:
-    return noise * moves.norm(dim=1, keepdim=True) / noise.norm(dim=1, keepdim=True)

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from interp.dataset.episode import Query
 from interp.dataset.grading import grade
-from interp.model.engine.replay import Continuation
+from interp.model.engine.continuations import Continuation, Continuations, Prediction, Predictions
 from interp.model.runner import Runner
 from interp.model.text.candidates import AnswerTokenizer, Draft
 from interp.model.text.tokens import Ids
@@ -33,7 +33,7 @@ def lens(runner: Runner, tokenizer: AnswerTokenizer, layers: list[int]) -> Itera
     if not classes_by_query:
         return
     steps = [step for item in classes_by_query.items() for step in _steps(*item)]
-    for layer, predictions in zip(layers, runner.replay(steps).lens(layers), strict=True):
+    for layer, predictions in zip(layers, _predictions(runner, steps, layers), strict=True):
         log_probs = {}
         for step, prediction in zip(steps, predictions, strict=True):
             for token, log_prob in zip(step.options, prediction.log_probs, strict=True):
@@ -49,6 +49,20 @@ def lens(runner: Runner, tokenizer: AnswerTokenizer, layers: list[int]) -> Itera
             for name, total, share in zip(classes, totals, softmax(totals), strict=True):
                 labels = {"query_id": number, "layer": layer, "candidate": name}
                 yield labels | {"share": share, "probability": np.exp(total)}
+
+
+def _predictions(
+    runner: Runner, steps: list[Continuation], layers: list[int]
+) -> Iterator[list[Prediction]]:
+    """For each layer, what the model would predict if its later blocks were left out."""
+    continuations = Continuations(runner.tokens[0], steps)
+    residuals = runner.replay(steps).capture(["resid_post"], layers)["resid_post"]
+    for of_layer in residuals.unbind(dim=1):
+        predictions: Predictions = {}
+        for logits in runner.lens_logits(of_layer):
+            numbers = range(len(predictions), len(predictions) + len(logits))
+            predictions |= continuations.read_off(numbers, logits)
+        yield continuations.in_order(predictions)
 
 
 def _classes(query: Query, tokenizer: AnswerTokenizer, context: Ids) -> Classes:

@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.model.engine.edits import ActivationEdit
-from interp.model.engine.replay import Continuation, Replay
+from interp.experiments.patch.writes import PairWrite
+from interp.model.engine.continuations import Continuation, spelling
+from interp.model.engine.replay import Replay
 from interp.model.runner import Runner
 
 
@@ -91,8 +92,7 @@ class _Side:
         """Each with 1 if it is of the source's answer, and -1 if of the target's."""
         for number, pair in enumerate(pairs):
             for sign, ids in ((1, pair.source.ids), (-1, pair.target.ids)):
-                for length in range(pair.shared + 1, len(ids)):
-                    step = Continuation(number, tuple(ids[:length]), (ids[length],))
+                for step in spelling(number, ids, start=pair.shared + 1):
                     self._later_tokens.append((sign, step))
 
     def capture(
@@ -104,9 +104,10 @@ class _Side:
             for site, values in self._replay.capture(sites, layers).items()
         }
 
-    def leanings(self, edits: Sequence[ActivationEdit] = (), whole: bool = False) -> list[Leaning]:
+    def leanings(self, edits: Sequence[PairWrite] = (), whole: bool = False) -> list[Leaning]:
         """One for each pair. The whole answers take several times the work of one token."""
-        predictions = (self._whole_replay if whole else self._replay).predict(edits)
+        replay, (tokens,) = self._whole_replay if whole else self._replay, self._runner.tokens
+        predictions = replay.predict([edit.on(tokens) for edit in edits])
         at_token = [source - target for _, (source, target) in predictions[: self._count]]
         if not whole:
             return [Leaning(token, np.nan) for token in at_token]
@@ -139,13 +140,13 @@ class Sources:
         self.values = side.capture(sites, layers)
         self.leanings = side.leanings(whole=True)
 
-    def copies(self, site: str, layer: int, head: int | None = None) -> list[ActivationEdit]:
+    def copies(self, site: str, layer: int, head: int | None = None) -> list[PairWrite]:
         heads = None if head is None else [head]
         at_difference, at_prompt_end = self.values[site][:, :, self.layers.index(layer)]
-        edits = [ActivationEdit(site, layer, at_prompt_end, heads=heads)]
+        edits = [PairWrite(site, layer, at_prompt_end, heads=heads)]
         if self._at_difference:
             steps = np.array([pair.shared for pair in self.pairs])
-            edits.append(ActivationEdit(site, layer, at_difference, heads=heads, steps=steps))
+            edits.append(PairWrite(site, layer, at_difference, heads=heads, steps=steps))
         return edits
 
 
@@ -169,9 +170,7 @@ class Targets:
         _, at_prompt_end = self._sources.values[site] - self.values(site)
         return at_prompt_end
 
-    def measure(
-        self, edits: Sequence[ActivationEdit], whole: bool = False
-    ) -> Iterator[dict[str, Any]]:
+    def measure(self, edits: Sequence[PairWrite], whole: bool = False) -> Iterator[dict[str, Any]]:
         """A row per pair: how far each run leans to the source's answer."""
         before, after = self._side.leanings((), whole), self._side.leanings(edits, whole)
         for pair, source, target, changed in zip(
@@ -196,7 +195,8 @@ class Targets:
             chosen = np.array([pair.direction == direction for pair in self._pairs])
             edits += [edit.only(chosen) for edit in self._sources.copies(site, layer)]
         before = [completion.row() for completion in self._runner.decode()]
-        after = [completion.row() for completion in self._runner.decode(edits)]
+        changes = [edit.on(self._runner.tokens[0]) for edit in edits]
+        after = [completion.row() for completion in self._runner.decode(changes)]
         for pair, old, new in zip(self._pairs, before, after, strict=True):
             yield {
                 "direction": pair.direction,

@@ -21,11 +21,11 @@ from interp.experiments.patch.pairs import Pair, Sources, Targets
 from interp.experiments.patch.prompts import Prompts, lacking, paired, prompts_of
 from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering, read_probes
-from interp.experiments.patch.verdicts import has_gap
 from interp.experiments.setup import Setup
 from interp.model.runner import Runner
 from interp.model.text.completions import Completion
 from interp.outcome import Outcome
+from interp.recovery import has_gap
 from interp.result import Result
 from interp.runs.data import ALL
 from interp.settings.base import takes

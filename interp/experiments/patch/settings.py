@@ -6,14 +6,14 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from interp.errors import InterpError
 from interp.settings.command import Command
-from interp.settings.experiments import CausalSettings
+from interp.settings.experiments import HeadScanSettings
 from interp.settings.model import SITES, Site
 from interp.settings.output import Folder, Names
 from interp.settings.sites import check_changeable, in_attention, site_layers
 
 
-class PatchSettings(CausalSettings):
-    queries: int = CausalSettings.like("queries", 8)
+class PatchSettings(HeadScanSettings):
+    queries: int = HeadScanSettings.like("queries", 8)
     site: Site = Field("attn_out", description=f"What to copy and steer: {SITES}")
     pair: Literal["query", "context"] = Field(
         "query",

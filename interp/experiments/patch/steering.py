@@ -12,7 +12,7 @@ import probes
 from interp.errors import InterpError
 from interp.experiments.patch.changes import Change
 from interp.experiments.patch.settings import PatchSettings
-from interp.model.engine.edits import ActivationEdit
+from interp.experiments.patch.writes import PairWrite
 from interp.model.hooked import HookedModel
 from interp.runs.folder import read_run
 from interp.settings.layers import pick_layers
@@ -93,9 +93,7 @@ class Steering:
     def holds_out(self) -> bool:
         return all(len(sums) > 1 for sums in self._sums.values())
 
-    def edits(
-        self, context: int, directions: Sequence[str]
-    ) -> Iterator[tuple[Change, ActivationEdit]]:
+    def edits(self, context: int, directions: Sequence[str]) -> Iterator[tuple[Change, PairWrite]]:
         """For each layer, the direction and then a random one of equal norm."""
         site, strength = self._settings.site, self._settings.strength
         means = {direction: self._mean(direction, context) for direction in set(directions)}
@@ -107,12 +105,12 @@ class Steering:
                 change, vectors = Change.PROBE, _within(vectors, self._subspaces[layer])
             else:
                 continue
-            yield change, ActivationEdit(site, layer, strength * vectors, add=True)
+            yield change, PairWrite(site, layer, strength * vectors, add=True)
 
             generator = np.random.default_rng([self._settings.seed, context, layer])
             noise = torch.as_tensor(generator.normal(size=vectors.shape[1]), dtype=torch.float32)
             random = vectors.norm(dim=1, keepdim=True) * noise / noise.norm()
-            yield Change.RANDOM, ActivationEdit(site, layer, strength * random, add=True)
+            yield Change.RANDOM, PairWrite(site, layer, strength * random, add=True)
 
     def _mean(self, direction: str, context: int) -> Float[Tensor, "layer feature"]:
         """Of the other contexts, so that it carries nothing of the very words that it steers."""

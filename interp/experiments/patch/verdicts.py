@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from interp.experiments.patch.analysis import LEAST_HELD, strongest
 from interp.experiments.patch.changes import Change
+from interp.recovery import has_gap
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
 from interp.runs.data import ALL, RunData
@@ -37,11 +37,6 @@ def findings(run: RunData) -> Iterator[str]:
     if "lens" in run.tables:
         yield from lens_findings(run.tables["lens"])
     yield from _cautions(run)
-
-
-def has_gap(row: pd.Series, prefix: str = "") -> bool:
-    """Whether the gap is clearly positive, or in one context positive, as a share needs."""
-    return np.fmin(row[f"{prefix}gap"], row[f"{prefix}gap_low"]) > ROUNDING
 
 
 def share(row: pd.Series, value: str = "recovered") -> str:

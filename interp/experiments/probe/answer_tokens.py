@@ -11,7 +11,6 @@ from interp.experiments.probe.analysis import Samples
 from interp.model.engine.bridge import as_row
 from interp.model.hooked import HookedModel
 from interp.model.runner import Runner
-from interp.model.text.candidates import AnswerTokenizer, Draft
 
 
 def answer_embeddings(model: HookedModel, runner: Runner) -> Samples:
@@ -22,15 +21,9 @@ def answer_embeddings(model: HookedModel, runner: Runner) -> Samples:
     """
     tokenizer, bridge = model.info.answer_tokenizer, model.bridge
     drafts = [query.drafts["answer"] for episode in runner.candidates() for query in episode]
-    ids = [_first_token(tokenizer, draft) for draft in drafts]
+    ids = [tokenizer.first_token(draft) for draft in drafts]
     # Called, and not indexed, because only the module can read weights that are quantised.
     embedding = bridge.original_model.get_input_embeddings()
     with torch.inference_mode():
         vectors = embedding(as_row(np.array(ids), bridge))[0]
     return Samples.of(runner.episodes, vectors.float().cpu().numpy()[:, None]).centred()
-
-
-def _first_token(tokenizer: AnswerTokenizer, draft: Draft) -> int:
-    """Of the final answer, after any chain. Some tokenizers put a bare space before a digit."""
-    answer = draft.ids[draft.answer_start :]
-    return next((token for token in answer if tokenizer.line([token]).strip()), answer[0])

@@ -10,8 +10,8 @@ from interp.experiments.study.parts import DEFAULT_PARTS, experiment_of, study_p
 from interp.settings.axes import Axis
 from interp.settings.base import Settings
 from interp.settings.command import INCOMPLETE, Command
-from interp.settings.experiments import CausalSettings, ReadSettings
-from interp.settings.model import SITES, EngineSettings, ModelChoice, Position, Site
+from interp.settings.experiments import CausalSettings, HeadScanSettings, last_or_mean
+from interp.settings.model import SITES, EngineSettings, LastOrMean, ModelChoice, Site
 from interp.settings.output import Names, OutputSettings
 from interp.settings.prompts import ExampleOrder, Examples, Style
 
@@ -48,11 +48,11 @@ class StudyChoice(Settings):
     describe: bool = CausalSettings.like("describe", False)
     example_order: ExampleOrder = CausalSettings.like("example_order", "shuffled")
     layers: str = CausalSettings.like("layers", "all")
-    head_layers: int = CausalSettings.like("head_layers", 3)
+    head_layers: int = HeadScanSettings.like("head_layers", 3)
     site: Site | None = Field(
         None, description=f"What probe and layer-sim read, in place of their own defaults: {SITES}"
     )
-    position: Position = ReadSettings.like("position", "last")
+    position: LastOrMean = last_or_mean()
 
 
 class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):

@@ -30,7 +30,8 @@ class Cell:
         """Without their spans, which nothing here reads and which would fill the memory."""
         kind = self.place["query_kind"]
         for episode in spread_queries(self.task, self.prompts, kind, self.per_context):
-            yield replace(episode, spans=())
+            queries = tuple(replace(query, spans=()) for query in episode.queries)
+            yield replace(episode, queries=queries, spans=())
 
     def fingerprint(self, episodes: Sequence[Episode]) -> str:
         return digest(self.place, to_records(episodes), SCORING_VERSION)

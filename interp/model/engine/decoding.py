@@ -143,7 +143,8 @@ class TreeDecoder:
             context = self._context
             if context is None:
                 context = self._passes.context(tokens.prefix[:cached], reader)
-            for pack in trees(stems, cached, self._passes.chunk + shared - cached, drafts):
+            size = self._passes.chunk + shared - cached
+            for pack in trees(stems, cached, size, drafts, self._passes.unshared_from):
                 self._run_pack(pack, fork(context), shared, completions, reader)
                 bar.update(len(pack.rows))
 

@@ -1,8 +1,8 @@
 """Interventions as they act on the rows of a forward pass, in either layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,8 @@ from torch import Tensor
 from interp.errors import InterpError
 from interp.model.engine.bridge import Bridge
 from interp.model.engine.hook_points import Site, hook_point
-from interp.model.engine.packing import Pack, Step
+from interp.model.engine.packing import Pack, Step, line
+from interp.model.text.selection import NONE, Selection
 from interp.model.text.tokens import Tokens
 
 Rows = Pack | Step
@@ -32,23 +33,24 @@ class MaskEdit:
     """The context's tokens that they are hidden from."""
     query: bool
     answer: bool
+    own_keys: Selection | None = None
+    """Tokens of the queries and their answers that are hidden from those after them."""
+
+
+Rewrite = Callable[[Float[Tensor, "token ..."], Int[np.ndarray, " token"]], Tensor]
+"""From some tokens' values, which it may overwrite, and their units, to their new values."""
 
 
 @dataclass(frozen=True, eq=False)
 class ActivationEdit:
-    """Values that replace a site's, or are added to it, at one token of each query."""
+    """New values for a site at some tokens."""
 
     site: str
     layer: int
-    values: Float[Tensor, "query feature"]
-    add: bool = False
+    selection: Selection
+    rewrite: Rewrite
     heads: list[int] | None = None
-    steps: Int[np.ndarray, " query"] | int = 0
-    """How many tokens after the prompt's last."""
-
-    def only(self, queries: Bool[np.ndarray, " query"]) -> "ActivationEdit":
-        # No token that a query owns comes before its last prompt token.
-        return replace(self, steps=np.where(queries, self.steps, -1))
+    """Only these take their new values."""
 
 
 class Edit:
@@ -58,19 +60,28 @@ class Edit:
         self, bridge: Bridge, tokens: Tokens, changes: Sequence[MaskEdit | ActivationEdit]
     ) -> None:
         self._bridge, self._shared = bridge, len(tokens.prefix)
-        self._last_positions = np.array([self._shared + len(ids) - 1 for ids in tokens.suffixes])
+        self._last_positions = tokens.last_positions
         self._masks = [change for change in changes if isinstance(change, MaskEdit)]
         self._sites = {
             change: Site(bridge, change.site, change.layer)
             for change in changes
             if isinstance(change, ActivationEdit)
         }
-        layers = [change.layer for change in self._sites]
+        layers = [change.layer + (change.site == "resid_post") for change in self._sites]
         layers += [layer for mask in self._masks for layer in mask.layers]
         self.first_layer = min(layers, default=len(bridge.blocks))
+        """The first whose work it changes. `resid_post` comes after its own layer's."""
         self.in_attention = any(site.is_hook for site in self._sites.values())
-        self.has_idle_mask = not all(mask.keys.any() for mask in self._masks)
-        self.changes_context = any(mask.context.any() for mask in self._masks)
+        self.has_idle_mask = not all(mask.keys.any() or mask.own_keys for mask in self._masks)
+
+        selections = [change.selection for change in self._sites]
+        selections += [mask.own_keys for mask in self._masks if mask.own_keys]
+        starts = [tokens.last_positions, *(selection.first_positions for selection in selections)]
+        self.unshared_from: Int[np.ndarray, " query"] = np.min(starts, axis=0)
+        """From this position on, each query needs rows of its own."""
+        in_context = self.touched(line(tokens.prefix))
+        self.changes_context = bool(in_context.any())
+        self.first_in_context = int(in_context.argmax())
 
     def touched(self, rows: Rows) -> Bool[np.ndarray, " row"]:
         """The rows that it changes directly."""
@@ -78,7 +89,7 @@ class Edit:
         for mask in self._masks:
             touched |= self._masked_rows(mask, rows)
         for change in self._sites:
-            touched |= self._edited_rows(change, rows)
+            touched |= change.selection.units_at(rows.owners, rows.positions) != NONE
         return touched
 
     @contextmanager
@@ -87,10 +98,10 @@ class Edit:
         pending: set[ActivationEdit] = set()
 
         def hook(
-            change: ActivationEdit, chosen: np.ndarray, _point: Any, _inputs: Any, value: Any
+            change: ActivationEdit, units: np.ndarray, _point: Any, _inputs: Any, value: Any
         ) -> Tensor:
             pending.discard(change)
-            return self._edited_value(change, rows, chosen, value)
+            return self._edited_value(change, units, value)
 
         with ExitStack() as stack:
             for layer, hidden in self._hidden(rows, depth).items():
@@ -101,10 +112,10 @@ class Edit:
                     point = hook_point(self._bridge, layer, ["attn.hook_pattern"], "attention")
                     stack.enter_context(point.register_forward_hook(partial(_verify, hidden)))
             for change, site in self._sites.items():
-                chosen = np.flatnonzero(self._edited_rows(change, rows))
-                if change.layer < depth and len(chosen):
+                units = change.selection.units_at(rows.owners, rows.positions)
+                if change.layer < depth and (units != NONE).any():
                     pending.add(change)
-                    edit_value = partial(hook, change, chosen)
+                    edit_value = partial(hook, change, units)
                     stack.enter_context(site.point.register_forward_hook(edit_value))
             yield
         if pending:
@@ -119,15 +130,22 @@ class Edit:
         after_context = np.where(in_answer, mask.answer, mask.query)
         return np.where(in_context, _at(mask.context, rows.positions), after_context)
 
-    def _edited_rows(self, change: ActivationEdit, rows: Rows) -> Bool[np.ndarray, " row"]:
-        position_by_query = self._last_positions + change.steps
-        return (rows.owners >= 0) & (rows.positions == position_by_query[rows.owners])
+    def _masked_keys(self, mask: MaskEdit, rows: Rows) -> Bool[np.ndarray, "#row key"]:
+        masked = _at(mask.keys, rows.key_positions)[None]
+        if mask.own_keys is None:
+            return masked
+        # A row sees only its own query's keys, so their positions tell which they are.
+        chosen = mask.own_keys.units_at(rows.owners[:, None], rows.key_positions) != NONE
+        between = (self._shared <= rows.key_positions) & (
+            rows.key_positions < rows.positions[:, None]
+        )
+        return masked | (chosen & between)
 
     def _hidden(self, rows: Rows, depth: int) -> dict[int, Bool[Tensor, "_head row key"]]:
         """For each layer that has any, the attention to block."""
         by_layer: dict[int, Tensor] = {}
         for mask in self._masks:
-            pairs = self._masked_rows(mask, rows)[:, None] & _at(mask.keys, rows.key_positions)
+            pairs = self._masked_rows(mask, rows)[:, None] & self._masked_keys(mask, rows)
             if not pairs.any():
                 continue
             heads = np.ones(1, dtype=bool) if mask.heads is None else self._heads(mask.heads)
@@ -141,26 +159,16 @@ class Edit:
         return np.isin(np.arange(self._bridge.cfg.n_heads), heads)
 
     def _edited_value(
-        self, change: ActivationEdit, rows: Rows, chosen: np.ndarray, value: Tensor
+        self, change: ActivationEdit, units: Int[np.ndarray, " row"], value: Tensor
     ) -> Tensor:
-        site = self._sites[change]
-        by_row = site.rows(value, len(rows.ids))
-        flat = by_row.flatten(1).clone()
-        width = flat.shape[1]
-        if width != change.values.shape[1]:
-            raise InterpError(
-                f"{change.site} has {width} values per token, and the intervention has "
-                f"{change.values.shape[1]}."
-            )
-        old, new = flat[chosen], change.values[rows.owners[chosen]].to(flat.device)
-        if change.add:
-            new = old.float() + new
-        new = new.to(flat.dtype)
-        if change.heads is not None:
-            features = self._heads(change.heads).repeat(width // self._bridge.cfg.n_heads)
-            new = torch.where(torch.as_tensor(features, device=flat.device), new, old)
-        flat[chosen] = new
-        return site.restore(flat.reshape(by_row.shape), value)
+        site, chosen = self._sites[change], np.flatnonzero(units != NONE)
+        by_row = site.rows(value, len(units)).clone()
+        new = change.rewrite(by_row[chosen], units[chosen]).to(by_row)
+        if change.heads is None:
+            by_row[chosen] = new
+        else:
+            by_row[chosen[:, None], change.heads] = new[:, change.heads]
+        return site.restore(by_row, value)
 
 
 def _at(chosen: Bool[np.ndarray, " shared"], positions: np.ndarray) -> np.ndarray:

@@ -1,45 +1,60 @@
-"""Scoring each query's right answer without decoding, under one intervention after another."""
+"""Scoring each query's answers without decoding, under one intervention after another."""
 
 from collections.abc import Callable, Sequence
 from itertools import islice
+from math import nan
 from typing import Any
 
-from interp.model.engine.replay import Continuation, Prediction, Replay
+from interp.model.engine.continuations import Continuation, Prediction, spelling
+from interp.model.engine.replay import Replay
 from interp.model.engine.resolving import Changes
 from interp.model.text.candidates import Draft
 from interp.model.text.tokenised import TokenisedEpisode
 
 
 class ForcedAnswers:
+    """Each query's right answer, and with `every_candidate` its wrong ones too."""
+
     def __init__(
-        self, tokenised: TokenisedEpisode, replay_of: Callable[[Sequence[Continuation]], Replay]
+        self,
+        tokenised: TokenisedEpisode,
+        replay_of: Callable[[Sequence[Continuation]], Replay],
+        every_candidate: bool = False,
     ) -> None:
         self._tokenised = tokenised
-        candidates = tokenised.candidates(every_candidate=False)
-        self._drafts = [of_query.drafts["answer"] for of_query in candidates]
+        self._drafts = [candidates.drafts for candidates in tokenised.candidates(every_candidate)]
         continuations = []
-        for query, draft in enumerate(self._drafts):
-            for length, token in enumerate(draft.ids):
-                continuations.append(Continuation(query, tuple(draft.ids[:length]), (token,)))
+        for query, drafts in enumerate(self._drafts):
+            for draft in drafts.values():
+                continuations += spelling(query, draft.ids)
         self._replay = replay_of(continuations)
 
     def score(self, interventions: Changes) -> list[dict[str, Any]]:
         """A row per query."""
-        predictions, rows = iter(self._replay.predict(interventions)), []
-        for query_id, draft in enumerate(self._drafts):
-            query = self._tokenised.episode.queries[query_id]
-            steps = list(islice(predictions, len(draft.ids)))
-            rows.append(
-                {
-                    "context_id": self._tokenised.context_id,
-                    "query_id": query_id,
-                    "kind": query.kind,
-                    "query": query.text,
-                    "answer": query.answer,
-                    "correct": self._is_greedy(draft, steps),
-                    "logp_answer": sum(step.log_probs[0] for step in steps[draft.answer_start :]),
-                }
-            )
+        return self._rows(self._replay.predict(interventions))
+
+    def score_once(self, interventions: Changes) -> list[dict[str, Any]]:
+        """The same, but nothing is kept that would speed up another call."""
+        return self._rows(self._replay.predict_once(interventions))
+
+    def _rows(self, predictions: list[Prediction]) -> list[dict[str, Any]]:
+        remaining, rows = iter(predictions), []
+        for query_id, query in enumerate(self._tokenised.episode.queries):
+            row = {
+                "context_id": self._tokenised.context_id,
+                "query_id": query_id,
+                "kind": query.kind,
+                "query": query.text,
+                "answer": query.answer or "",
+                "correct": None,
+                "logp_answer": nan,
+            }
+            for name, draft in self._drafts[query_id].items():
+                steps = list(islice(remaining, len(draft.ids)))
+                row[f"logp_{name}"] = sum(step.log_probs[0] for step in steps[draft.answer_start :])
+                if name == "answer":
+                    row["correct"] = self._is_greedy(draft, steps)
+            rows.append(row)
         return rows
 
     def _is_greedy(self, draft: Draft, steps: list[Prediction]) -> bool:

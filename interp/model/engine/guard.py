@@ -100,7 +100,7 @@ def examine(
     if architecture.why_not_tree(tokens.longest):
         return Verdict(name, allowed, trials, onednn=False)
 
-    onednn = bool(fast_linears(bridge))
+    onednn = bool(fast_linears(bridge.original_model))
     tree = TreeRun(bridge, architecture, tokens, Kernels(onednn, fused=False))
     trials[Route.TREE] = _try(tree, reference)
     if onednn and trials[Route.TREE].difference > allowed:

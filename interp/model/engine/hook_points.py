@@ -9,7 +9,7 @@ from torch import Tensor
 
 from interp.errors import InterpError, unknown
 from interp.model.engine.bridge import Bridge
-from interp.settings.sites import hook_name, outside_blocks, site_name
+from interp.settings.sites import BY_HEAD, hook_name, outside_blocks, site_name
 
 # Not TransformerLens's aliases: `hook_attn_out` follows a norm on Gemma and holds the residual
 # on BLOOM, while the projections' own hooks mean the same everywhere.
@@ -17,7 +17,10 @@ _HOOKS = {
     "attn_out": ("attn.o.hook_out",),
     "z": ("attn.o.hook_in",),
     "mlp_out": ("mlp.out.hook_out", "mlp.hook_out"),
+    "resid_pre": ("hook_in",),
     "resid_post": ("hook_out",),
+    "keys": ("attn.k.hook_out",),
+    "values": ("attn.v.hook_out",),
 }
 
 
@@ -30,12 +33,19 @@ def hook_point(bridge: Bridge, layer: int, names: Sequence[str], what: str) -> t
     raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
 
 
+def count_heads(bridge: Bridge, site: str) -> int:
+    """Several query heads may share one head's keys and values."""
+    if site in ("keys", "values"):
+        return bridge.cfg.n_key_value_heads or bridge.cfg.n_heads
+    return bridge.cfg.n_heads
+
+
 class Site:
     """One site in one layer."""
 
     def __init__(self, bridge: Bridge, name: str, layer: int) -> None:
         self.name, self.is_hook = site_name(name), name not in _HOOKS
-        self._heads = bridge.cfg.n_heads if name == "z" else None
+        self._d_head = bridge.cfg.d_head if name in BY_HEAD else None
         self.point = (
             _named(bridge, name, layer)
             if self.is_hook
@@ -47,8 +57,8 @@ class Site:
     def rows(self, value: Any, count: int) -> Shaped[Tensor, "row ..."]:
         """The hook's value in a pass of `count` tokens, with the tokens first."""
         # Some models flatten the batch axis before the MLP, and `z` may come split by head.
-        if self._heads:
-            return value.reshape(count, self._heads, -1)
+        if self._d_head:
+            return value.reshape(count, -1, self._d_head)
         if not self.is_hook:
             return value.reshape(count, -1)
         seen = self._conversion.convert(value) if self._conversion else value

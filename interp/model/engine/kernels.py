@@ -33,19 +33,43 @@ def _suits_onednn(weight: Tensor) -> bool:
     return _HAS_ONEDNN and dense and weight.is_cpu and weight.dtype == torch.float32
 
 
+class _OneDnnLinear(torch.autograd.Function):
+    """PyTorch gives the kernel no backward, and would only warn that the gradient is wrong."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return _by_onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        by_row = gradient.reshape(-1, gradient.shape[-1]).contiguous()
+        shape = [len(by_row), ctx.weight.shape[1]]
+        result = torch.ops.aten.mkldnn_linear_backward_input(shape, by_row.to_mkldnn(), ctx.weight)
+        return result.to_dense().reshape(*gradient.shape[:-1], -1), None, None
+
+
+def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
 def linear(
     x: Float[Tensor, "*row input"], weight: Float[Tensor, "output input"], bias: Tensor | None
 ) -> Float[Tensor, "*row output"]:
     """By oneDNN where it applies: PyTorch's default, MKL, is slower on AMD processors."""
-    if _suits_onednn(weight):
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return nn.functional.linear(x, weight, bias)
+    is_learning = weight.requires_grad or (bias is not None and bias.requires_grad)
+    if not _suits_onednn(weight) or (is_learning and torch.is_grad_enabled()):
+        return nn.functional.linear(x, weight, bias)
+    if x.requires_grad:
+        return _OneDnnLinear.apply(x, weight, bias)
+    return _by_onednn(x, weight, bias)
 
 
-def fast_linears(bridge: Bridge) -> Forwards:
+def fast_linears(model: nn.Module) -> Forwards:
+    """For `swapped`: the linear layers of a transformers model that oneDNN can run."""
     return {
         module: partial(linear, weight=module.weight, bias=module.bias)
-        for module in bridge.original_model.modules()
+        for module in model.modules()
         if type(module) is nn.Linear and _suits_onednn(module.weight)
     }
 

@@ -76,6 +76,7 @@ def _run_tree(passes: Passes, tokens: Tokens, reader: Reader) -> None:
     """Run the context once, then the queries in packs."""
     with progress(label="Queries", unit="query", total=len(tokens.suffixes)) as bar:
         context = passes.context(tokens.prefix, reader)
-        for pack in trees(tokens.suffixes, len(tokens.prefix), passes.reading_chunk(reader)):
+        shared, size = len(tokens.prefix), passes.reading_chunk(reader)
+        for pack in trees(tokens.suffixes, shared, size, unshared_from=passes.unshared_from):
             passes.run(pack, fork(context), reader)
             bar.update(len(pack.rows))

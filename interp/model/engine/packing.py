@@ -28,10 +28,12 @@ class Pack:
 
     @cached_property
     def owners(self) -> Int[np.ndarray, " row"]:
-        """The sequence whose last token each row is, or follows. -1 for the rows before."""
-        owners = np.full(len(self.ids), -1)
+        """The one sequence that each row is in, or continues. -1 where several share it."""
+        owners, sharers = np.full(len(self.ids), -1), np.zeros(len(self.ids), dtype=int)
         for number, rows in self.rows.items():
-            owners[rows[-1]] = number
+            owners[rows] = number
+            sharers[rows] += 1
+        owners[sharers > 1] = -1
         for row, parent in enumerate(self.parents.tolist()):
             if parent >= 0 and owners[row] < 0:
                 owners[row] = owners[parent]
@@ -112,18 +114,26 @@ def follow(children: dict[tuple[int, int], int], row: int, ids: Sequence[int]) -
 
 
 def trees(
-    sequences: Sequence[Ids], cached: int, size: int, drafts: Sequence[list[list[int]]] = ()
+    sequences: Sequence[Ids],
+    cached: int,
+    size: int,
+    drafts: Sequence[list[list[int]]] = (),
+    unshared_from: Int[np.ndarray, " sequence"] | None = None,
 ) -> Iterator[Pack]:
     """Packs of about `size` tokens. Sequences that begin alike share their first tokens.
 
     Each sequence's `drafts` continue it in the same pack, and are not among its rows. No sequence
-    shares its last token, so that an intervention there reaches no other.
+    shares its last token, nor any from its position in `unshared_from` on, so that an intervention
+    there reaches no other.
     """
     lists = [sequence.tolist() for sequence in sequences]
     tree = _Tree(cached)
     # Sorted, so that sequences which can share tokens land in the same pack.
     for number in sorted(range(len(lists)), key=lambda number: lists[number]):
-        tree.add(number, lists[number], drafts[number] if drafts else [])
+        own_from = cached + len(lists[number]) - 1
+        if unshared_from is not None:
+            own_from = min(own_from, int(unshared_from[number]))
+        tree.add(number, lists[number], drafts[number] if drafts else [], own_from)
         if len(tree.nodes) >= size:
             yield tree.pack()
             tree = _Tree(cached)
@@ -140,19 +150,21 @@ class _Tree:
         """The row of each token, parent, position and sole owner, which is -1 if any may share."""
         self.rows: dict[int, list[int]] = {}
 
-    def add(self, number: int, ids: list[int], drafts: list[list[int]]) -> None:
-        rows = self.rows[number] = self._insert(ids, -1, self.cached, owner=number)
+    def add(self, number: int, ids: list[int], drafts: list[list[int]], own_from: int) -> None:
+        rows = self.rows[number] = self._insert(ids, -1, self.cached, number, own_from)
         for draft in drafts:
-            self._insert(draft, rows[-1], self.cached + len(rows), owner=-1)
+            self._insert(draft, rows[-1], self.cached + len(rows), number, own_from)
 
     def pack(self) -> Pack:
         ids, parents, positions, _ = np.array(list(self.nodes), dtype=np.int64).T.copy()
         return Pack(ids, parents, positions, self.cached, self.rows)
 
-    def _insert(self, ids: list[int], parent: int, start: int, owner: int) -> list[int]:
-        rows, last = [], start + len(ids) - 1
+    def _insert(
+        self, ids: list[int], parent: int, start: int, owner: int, own_from: int
+    ) -> list[int]:
+        rows = []
         for position, token in enumerate(ids, start):
-            node = (token, parent, position, owner if position == last else -1)
+            node = (token, parent, position, owner if position >= own_from else -1)
             parent = self.nodes.setdefault(node, len(self.nodes))
             rows.append(parent)
         return rows

@@ -7,8 +7,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 from transformers import DynamicCache
 
@@ -22,7 +23,8 @@ from interp.model.engine.packing import Pack, Step, line
 from interp.model.text.tokens import Ids
 
 T = TypeVar("T")
-Hook = Callable[[Any], None]
+Hook = Callable[[Any], Any]
+"""It sees a module's output. Anything but None that it returns takes the output's place."""
 Hooks = Sequence[tuple[torch.nn.Module, Hook]]
 
 
@@ -47,8 +49,8 @@ class Reader(Protocol):
 def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
     """Attach hooks for one pass. They are PyTorch's own, so a user's hooks stay as they are."""
 
-    def show_output(hook: Hook, _module: Any, _inputs: Any, output: Any) -> None:
-        hook(output)
+    def show_output(hook: Hook, _module: Any, _inputs: Any, output: Any) -> Any:
+        return hook(output)
 
     with ExitStack() as stack:
         for point, hook in hooks:
@@ -72,7 +74,7 @@ class Passes:
         self, bridge: Bridge, windows: Sequence[int | None], chunk: Chunk, kernels: Kernels
     ) -> None:
         self._bridge, self._windows, self._kernels = bridge, windows, kernels
-        self._linears = fast_linears(bridge) if kernels.onednn else {}
+        self.linears = fast_linears(bridge.original_model) if kernels.onednn else {}
         self._chunk, self._device = chunk, device_of(bridge)
         self._edit: Edit | None = None
 
@@ -102,21 +104,30 @@ class Passes:
         twin._edit = edit
         return twin
 
+    @property
+    def unshared_from(self) -> Int[np.ndarray, " query"] | None:
+        """For `trees`, so that the edit of one query reaches no other."""
+        return self._edit.unshared_from if self._edit else None
+
     def context(self, ids: Ids, reader: Reader | None) -> Any:
         """The keys and values of the tokens that all queries share."""
         # Bare: a cache built from the config would evict the keys that fall outside a window.
         cache = DynamicCache()
-        # Equal pieces, since a short last one would cost nearly as much as a whole one.
-        pieces = max(1, round(len(ids) / self.reading_chunk(reader)))
-        size = max(1, math.ceil(len(ids) / pieces))
-        for start in range(0, len(ids), size):
-            self.run(line(ids[start : start + size], start), cache, reader)
+        for piece in self.pieces(ids, reader):
+            self.run(piece, cache, reader)
         return cache
+
+    def pieces(self, ids: Ids, reader: Reader | None) -> Iterator[Pack]:
+        """A context's tokens, a pass at a time."""
+        # Equal pieces, since a short last one would cost nearly as much as a whole one.
+        count = max(1, round(len(ids) / self.reading_chunk(reader)))
+        size = max(1, math.ceil(len(ids) / count))
+        for start in range(0, len(ids), size):
+            yield line(ids[start : start + size], start)
 
     def run(self, pack: Pack, cache: Any, reader: Reader | None) -> None:
         """Add the pack's keys to `cache`, and unembed nothing unless the reader needs that."""
-        to_the_end = reader is not None and reader.reads_output and len(pack.rows) > 0
-        self._forward(pack, cache, reader, stop_at_layer=None if to_the_end else len(self._windows))
+        self._forward(pack, cache, reader, rows=None)
 
     def logits(
         self, pack: Pack | Step, cache: Any, rows: Sequence[int], reader: Reader | None = None
@@ -125,19 +136,17 @@ class Passes:
         return self._forward(pack, cache, reader, rows)
 
     def _forward(
-        self,
-        pack: Pack | Step,
-        cache: Any,
-        reader: Reader | None,
-        rows: Sequence[int] | None = None,
-        stop_at_layer: int | None = None,
+        self, pack: Pack | Step, cache: Any, reader: Reader | None, rows: Sequence[int] | None
     ) -> Any:
         """With `rows`, this gives their logits."""
+        hooks = reader(pack) if reader and isinstance(pack, Pack) else []
+        reads_output = bool(reader and hooks and reader.reads_output)
+        stop_at_layer = len(self._windows) if rows is None and not reads_output else None
         bridge, first, fused = self._bridge, self._windows[0], self._fuses(reader)
         if not fused and self._kernels.why_not_unfused:
             raise InterpError(self._kernels.why_not_unfused)
         masks = {window: self._mask(pack, window) for window in set(self._windows)}
-        with swapped(self._linears), ExitStack() as stack:
+        with swapped(self.linears), ExitStack() as stack:
             if fused:
                 stack.enter_context(fused_attention(bridge))
             # The bridge takes one mask, so a layer with another window has its own swapped in.
@@ -150,8 +159,7 @@ class Passes:
             # After the masks, which it changes, and before the reader, which sees its changes.
             if self._edit:
                 stack.enter_context(self._edit.applied(pack, len(self._windows)))
-            if reader and isinstance(pack, Pack):
-                stack.enter_context(hooked(reader(pack)))
+            stack.enter_context(hooked(hooks))
             unembedding = None if rows is None else stack.enter_context(Unembedding(bridge, rows))
             output = forward(
                 bridge,

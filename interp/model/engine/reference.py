@@ -38,7 +38,7 @@ def short_prompts(architecture: Architecture) -> Tokens:
     prefix, first = ids[:-query], ids[-query:]
     second = np.append(first[0], (first[1:] + 1) % architecture.vocabulary)
     queries = sorted([first, second], key=list)  # The order in which they are packed.
-    return Tokens(prefix, [], queries, [query, query])
+    return Tokens(prefix, [], queries, [np.arange(query)] * 2)
 
 
 @torch.no_grad()

@@ -1,27 +1,37 @@
 """Checking interventions against a model and an episode, and finding the tokens that they mean."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from interp.dataset.episode import Episode, Span
 from interp.errors import InterpError, unknown
-from interp.model.engine.architectures import Architecture
 from interp.model.engine.backend import Backend
-from interp.model.engine.bridge import Bridge
-from interp.model.engine.edits import ActivationEdit, Edit, MaskEdit
-from interp.model.interventions import Block, Intervention, Names, Patch, Steer
+from interp.model.engine.edits import ActivationEdit, Edit, MaskEdit, Rewrite
+from interp.model.engine.hook_points import count_heads
+from interp.model.engine.rewrites import (
+    Call,
+    Vectors,
+    Write,
+    as_numbers,
+    flat_vectors,
+    head_vectors,
+)
+from interp.model.interventions import Ablate, Apply, Block, Intervention, Patch, SiteChange, Steer
+from interp.model.text.locating import spans_at
+from interp.model.text.selection import NONE, Selection
 from interp.model.text.tokenised import TokenisedEpisode
 from interp.model.text.tokens import token_spans
 from interp.settings.layers import LayerChoice, pick_layers
-from interp.settings.sites import OWN_SITES, check_changeable, site_layers
+from interp.settings.positions import At, Position
+from interp.settings.sites import BY_HEAD, check_changeable, in_attention, site_layers, site_name
 
 _SOURCES = ("query", "answer", "both", "all")
 
@@ -30,141 +40,161 @@ Changes = Sequence[Intervention | ActivationEdit]
 """Users' interventions, and the edits that experiments make themselves."""
 
 
-def resolve(
-    changes: Sequence[Any],
-    backend: Backend,
-    tokenised: TokenisedEpisode,
-    sinks: Callable[[], Sequence[int]],
-) -> Edit:
-    """`sinks` costs a pass over the context, so it is called only where it is needed."""
-    bridge = backend.load()
-    edits: list[MaskEdit | ActivationEdit] = []
-    for change in changes:
-        if isinstance(change, Block):
-            backend.check_can_block()
-            edits.append(_mask_edit(change, backend.architecture, tokenised, sinks))
-        elif isinstance(change, Patch | Steer):
-            edits.append(_activation_edit(change, bridge, len(tokenised.tokens.suffixes)))
-        elif isinstance(change, ActivationEdit):
-            edits.append(change)
-        else:
-            raise InterpError(f"An intervention is a Block, a Patch or a Steer, not {change!r}.")
-    return Edit(bridge, tokenised.tokens, edits)
-
-
 def chosen_spans(block: Block, episode: Episode) -> set[Span]:
     """The labelled parts of the context that a block names."""
-    spans = episode.spans
-    if not spans:
+    if not episode.spans:
         raise InterpError("The context has no labelled examples to block.")
-    kinds = _known("kind of example", block.kinds, [span.kind for span in spans])
-    parts = _known("part", block.parts, [span.part for span in spans])
-    examples = {span.example for span in spans}
-    if block.examples is not None:
-        wanted = set(block.examples) if isinstance(block.examples, Iterable) else {block.examples}
-        if not wanted <= examples:
-            raise InterpError(f"The context has no example {(wanted - examples).pop()!r}.")
-        examples = wanted
-    return {
-        span
-        for span in spans
-        if span.kind in kinds and span.part in parts and span.example in examples
-    }
+    place = At("context", kinds=block.kinds, parts=block.parts, examples=block.examples)
+    return spans_at(place, episode)
 
 
-def _known(what: str, names: Names, known: list[str]) -> set[str]:
-    """The known names that were asked for. None asks for all, and `simple` for the simple kinds."""
-    if names is None:
-        return set(known)
-    simple_kinds = {name for name in known if re.fullmatch(r"simple\d+", name)}
-    chosen = set()
-    for name in names if isinstance(names, tuple) else [names]:
-        if name in known:
-            chosen.add(str(name))
-        elif name == "simple" and simple_kinds:
-            chosen |= simple_kinds
-        else:
-            raise unknown(what, str(name), dict.fromkeys(known))
-    return chosen
+def changeable(tokenised: TokenisedEpisode, position: Position, generating: bool) -> Selection:
+    """The tokens at a position, if each query's are its own to change."""
+    selection = tokenised.selection(position, generating)
+    reaching = np.flatnonzero(selection.first_positions < len(tokenised.tokens.prefix))
+    if len(reaching):
+        query = int(reaching[0])
+        raise InterpError(
+            f"In query {query}, {tokenised.episode.queries[query].text!r:.60}, the position "
+            f"{position!r} lies in the context, which all queries share. Name it with "
+            'At("context"), or make that text a part of the query.'
+        )
+    return selection
 
 
-def _mask_edit(
-    block: Block,
-    architecture: Architecture,
-    tokenised: TokenisedEpisode,
-    sinks: Callable[[], Sequence[int]],
-) -> MaskEdit:
-    if block.source not in _SOURCES:
-        raise unknown("source", str(block.source), _SOURCES)
-    layers = pick_layers(block.layers, architecture.n_layers)
-    layers = architecture.with_attention(layers, block.layers)
-    heads = _heads(block.heads, architecture.n_heads)
-    blocked = chosen_spans(block, tokenised.episode)
-    spans = token_spans(tokenised.episode, tokenised.tokens.prefix_bounds)
-    inside = np.array([span in blocked for span in spans], dtype=bool)
-    keys = inside.copy()
-    if not block.sinks and keys.any():
-        keys[[0, *sinks()]] = False  # The first token is one even in a context too short to tell.
-    return MaskEdit(
-        layers,
-        heads,
-        keys,
+@dataclass(frozen=True)
+class Resolver:
+    """Turns interventions into the edit of one episode."""
+
+    backend: Backend
+    tokenised: TokenisedEpisode
+    among: Sequence[TokenisedEpisode]
+    """All the episodes that the interventions were given for, this one included."""
+    sinks: Callable[[], Sequence[int]]
+    capture: Callable[[str, list[int], Position], Float[Tensor, "unit layer ..."]]
+    """A site in the unchanged model. Like `sinks`, it costs a run, so it is called only in need."""
+
+    def resolve(self, changes: Changes) -> Edit:
+        edits: list[MaskEdit | ActivationEdit] = []
+        for change in changes:
+            if isinstance(change, Block):
+                edits.append(self._mask_edit(change))
+            elif isinstance(change, ActivationEdit):
+                edits.append(change)
+            else:
+                edits += self._activation_edits(change)
+        return Edit(self.backend.load(), self.tokenised.tokens, edits)
+
+    def _mask_edit(self, block: Block) -> MaskEdit:
+        self.backend.check_can_block()
+        if block.source not in _SOURCES:
+            raise unknown("source", str(block.source), _SOURCES)
+        architecture = self.backend.architecture
+        layers = pick_layers(block.layers, architecture.n_layers)
+        layers = architecture.with_attention(layers, block.layers)
+        inside, own_keys = self._hidden_tokens(block)
+        keys = inside.copy()
+        if not block.sinks and keys.any():
+            # The first token is one even in a context too short to tell.
+            keys[[0, *self.sinks()]] = False
         # A sink that is spared keeps its own view too, without which it may stop being one.
-        context=~inside & (block.source == "all"),
-        query=block.source != "answer",
-        answer=block.source != "query",
-    )
+        blind = ~inside & (block.source == "all" and inside.any())
+        return MaskEdit(
+            layers,
+            _some_heads(block.heads, architecture.n_heads),
+            keys,
+            context=blind,
+            query=block.source != "answer",
+            answer=block.source != "query",
+            own_keys=own_keys,
+        )
+
+    def _hidden_tokens(self, block: Block) -> tuple[Bool[np.ndarray, " shared"], Selection | None]:
+        """Those in the context, and any in the queries and their answers."""
+        episode, tokens = self.tokenised.episode, self.tokenised.tokens
+        if block.position is None:
+            blocked = chosen_spans(block, episode)
+            spans = token_spans(episode, tokens.prefix_bounds)
+            return np.array([span in blocked for span in spans], dtype=bool), None
+        if any(choice is not None for choice in (block.kinds, block.parts, block.examples)):
+            raise InterpError("Give a Block a position, or kinds, parts and examples: not both.")
+        selection = changeable(self.tokenised, block.position, generating=True)
+        in_queries = any(unit.query != NONE for unit in selection.units)
+        return selection.in_context != NONE, selection if in_queries else None
+
+    def _activation_edits(self, change: SiteChange) -> list[ActivationEdit]:
+        site_name(change.site)
+        layers, heads = self._layers(change), self._heads(change)
+        selection = changeable(self.tokenised, change.position, generating=True)
+        rewrites = self._rewrites(change, layers, heads)
+        return [
+            ActivationEdit(change.site, layer, selection, rewrite, heads)
+            for layer, rewrite in zip(layers, rewrites, strict=True)
+        ]
+
+    def _rewrites(
+        self, change: SiteChange, layers: list[int], heads: list[int] | None
+    ) -> list[Rewrite]:
+        """One for each layer."""
+        match change:
+            case Apply():
+                if not callable(change.function):
+                    raise InterpError(f"An Apply takes a function, not {change.function!r:.60}.")
+                return [Call(change.function, heads)] * len(layers)
+            case Patch():
+                return [Write(change.site, self._vectors(change.values, change, heads))]
+            case Steer():
+                if not isinstance(change.strength, Real) or not math.isfinite(change.strength):
+                    raise InterpError(f"Bad strength {change.strength!r}: it should be a number.")
+                direction = self._vectors(change.direction, change, heads)
+                return [Write(change.site, direction * change.strength, add=True)]
+            case Ablate():
+                return [Write(change.site, vector) for vector in self._ablated(change, layers)]
+
+    def _layers(self, change: SiteChange) -> list[int]:
+        architecture = self.backend.architecture
+        choice = change.layers if isinstance(change, Ablate) else change.layer
+        layers = site_layers([change.site], choice, architecture.n_layers)
+        check_changeable(change.site)
+        if in_attention(change.site):
+            layers = architecture.with_attention(layers, choice)
+        if len(layers) > 1 and isinstance(change, Patch | Steer):
+            raise InterpError("A Patch or a Steer takes one layer: give one for each layer.")
+        return layers
+
+    def _heads(self, change: SiteChange) -> list[int] | None:
+        heads = _some_heads(change.heads, count_heads(self.backend.load(), change.site))
+        if heads is not None and change.site not in BY_HEAD:
+            raise InterpError(f"Only z, keys and values have heads, and {change.site} does not.")
+        return heads
+
+    def _vectors(self, given: Any, change: Patch | Steer, heads: list[int] | None) -> Vectors:
+        """Where there is one per unit, they run through all the episodes: take this one's."""
+        bridge, values = self.backend.load(), as_numbers(given)
+        counts = [len(other.selection(change.position, True).units) for other in self.among]
+        if change.site in BY_HEAD:
+            shape = count_heads(bridge, change.site), bridge.cfg.d_head
+            vectors = head_vectors(values, shape, heads, sum(counts))
+        else:
+            vectors = flat_vectors(values, change.site, sum(counts))
+        if len(vectors) == 1:
+            return vectors
+        return vectors.split(counts)[self.among.index(self.tokenised)]
+
+    def _ablated(self, change: Ablate, layers: list[int]) -> Float[Tensor, "layer 1 #feature"]:
+        if change.to == "zero":
+            return torch.zeros(len(layers), 1, 1)
+        if change.to != "mean":
+            raise unknown("value to ablate to", str(change.to), ["mean", "zero"])
+        if sum(len(unit.positions) for unit in self.tokenised.selection(change.position).units) < 2:
+            raise InterpError(
+                "The mean of one token is its own value, so this Ablate would do nothing. Give "
+                "more queries, or Patch with a mean from other prompts."
+            )
+        by_unit = self.capture(change.site, layers, change.position)
+        return by_unit.float().mean(dim=0).flatten(1)[:, None]
 
 
-def _heads(choice: LayerChoice, n_heads: int) -> list[int] | None:
+def _some_heads(choice: LayerChoice, n_heads: int) -> list[int] | None:
     picked = pick_layers(choice, n_heads, "head")
     return None if len(picked) == n_heads else picked
-
-
-def _activation_edit(change: Patch | Steer, bridge: Bridge, queries: int) -> ActivationEdit:
-    layer, *more = pick_layers(change.layer, len(bridge.blocks))
-    if more:
-        raise InterpError("A Patch or a Steer takes one layer: give one for each layer.")
-    site_layers([change.site], layer, len(bridge.blocks))
-    check_changeable(change.site)
-    if isinstance(change, Steer):
-        direction = _vectors(change.direction, change.site, bridge, queries)
-        if not isinstance(change.strength, Real) or not math.isfinite(change.strength):
-            raise InterpError(f"Bad strength {change.strength!r}: it should be a number.")
-        return ActivationEdit(change.site, layer, direction * change.strength, add=True)
-    values = _vectors(change.values, change.site, bridge, queries)
-    heads = _heads(change.heads, bridge.cfg.n_heads)
-    if heads is not None and change.site != "z":
-        raise InterpError(f"Only the site z has heads, and {change.site} does not.")
-    return ActivationEdit(change.site, layer, values, heads=heads)
-
-
-def _vectors(given: Any, site: str, bridge: Bridge, queries: int) -> Float[Tensor, "query feature"]:
-    """A user's values, as one flat vector for each query."""
-    try:
-        values = _tensor(given).float()
-    except (TypeError, ValueError, RuntimeError):
-        raise InterpError("An intervention's values must be an array of numbers.") from None
-    z_by_head = site == "z" and values.shape[-2:] == (bridge.cfg.n_heads, bridge.cfg.d_head)
-    hook_by_head = site not in OWN_SITES and values.ndim == 3
-    if z_by_head or hook_by_head:
-        values = values.flatten(-2)
-    if values.ndim == 1:
-        values = values.expand(queries, -1)
-    if values.ndim != 2 or len(values) != queries:
-        raise InterpError(
-            f"Values of shape {list(values.shape)} fit neither one vector nor one for each of the "
-            f"{queries} queries. From a capture, take one layer: cache[site][:, index]."
-        )
-    if not values.isfinite().all():
-        raise InterpError("An intervention's values hold NaN or infinity.")
-    return values
-
-
-def _tensor(given: Any) -> Tensor:
-    """NumPy cannot take a tensor that has a gradient, is in bfloat16 or is on a GPU."""
-    if torch.is_tensor(given):
-        return given.detach()
-    if isinstance(given, list | tuple) and any(map(torch.is_tensor, given)):
-        return torch.stack([_tensor(item).cpu().float() for item in given])
-    return torch.tensor(np.array(given))

@@ -18,6 +18,7 @@ from interp.model.engine.passes import Kernels, Passes
 from interp.model.engine.plain import plain_logits, plain_read
 from interp.model.engine.reference import Logits
 from interp.model.readers.capture import Capture
+from interp.model.text.selection import Selection
 from interp.model.text.tokens import Tokens
 
 
@@ -45,7 +46,7 @@ class TrialRun(ABC):
         return False
 
     def _residual(self, alone: Tokens, layer: int, edit: Edit | None) -> Tensor:
-        reader = Capture(self.bridge, alone, ["resid_post"], [layer], "last")
+        reader = Capture(self.bridge, Selection.after_prompts(alone, 0), ["resid_post"], [layer])
         self._read(alone, reader, edit, layer + 1)
         return reader.tensors()["resid_post"].float().cpu()
 

@@ -15,8 +15,8 @@ from interp.model.engine.bridge import Bridge, device_of
 from interp.model.engine.hook_points import hook_point
 from interp.model.engine.packing import Pack
 from interp.model.engine.passes import Hook
-from interp.model.readers.capture import refuse_non_finite, rows_read
 from interp.model.readers.sinks import SinkFinder
+from interp.model.readers.unit_means import refuse_non_finite
 from interp.model.text.tokens import Tokens
 
 
@@ -91,7 +91,9 @@ class AttentionReader:
         """How much each row counts towards each kind's mean."""
         mix = np.zeros((len(self._kinds), len(pack.ids)))
         counts = np.bincount(self._kind_of)
-        for query, rows in rows_read(pack, self._tokens, self._position).items():
+        for query, all_rows in pack.rows.items():
+            count = 1 if self._position == "last" else self._tokens.query_lengths[query]
+            rows = all_rows[-count:]
             kind = self._kind_of[query]
             mix[kind, rows] += 1 / (len(rows) * counts[kind])
         self._own_tokens += mix @ (pack.positions - self._shared + 1)

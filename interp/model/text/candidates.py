@@ -84,6 +84,11 @@ class AnswerTokenizer:
             lengths.append(len(self._after(before, f"{lead}{alternative}{tail}")) + 1)
         return Candidates(query, drafts, SLACK + max(lengths, default=0))
 
+    def first_token(self, draft: Draft) -> int:
+        """Of the final answer, after any chain. Some tokenizers put a bare space before a digit."""
+        answer = draft.ids[draft.answer_start :]
+        return next((token for token in answer if self.line([token]).strip()), answer[0])
+
     def line(self, ids: list[int]) -> str:
         """The text of these tokens, up to the end of their first line."""
         spoken = [token for token in ids if token not in self._end_ids]

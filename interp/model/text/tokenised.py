@@ -1,14 +1,19 @@
 """An episode with its tokens and its candidate answers, each worked out once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+import numpy as np
 
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
-from interp.model.text.candidates import AnswerTokenizer, Candidates
+from interp.model.text.candidates import AnswerTokenizer, Candidates, Draft
 from interp.model.text.completions import Completion
+from interp.model.text.locating import locate
+from interp.model.text.selection import NONE, Selection
 from interp.model.text.tokens import Tokens
+from interp.settings.positions import Position, places
 
 
 @dataclass(eq=False)
@@ -19,6 +24,40 @@ class TokenisedEpisode:
     answer_tokenizer: AnswerTokenizer
     max_tokens: int | None
     """The most that the model takes."""
+    _selections: dict[Hashable, Selection] = field(default_factory=dict, init=False)
+
+    def selection(self, position: Position, generating: bool = False) -> Selection:
+        """The tokens at a position. `generating` is as in `locate`."""
+        chosen = places(position)
+        if (chosen, generating) not in self._selections:
+            self._selections[chosen, generating] = locate(
+                chosen, self.episode, self.tokens, lambda n: len(self.answer_ids(n)), generating
+            )
+        return self._selections[chosen, generating]
+
+    def answer_ids(self, query: int) -> list[int]:
+        """The tokens that the model reads as it writes the right output: all but the last."""
+        return self.draft(query, "answer").ids[:-1]
+
+    def draft(self, query: int, name: str) -> Draft:
+        """The right output, or that of a class of error."""
+        drafts = self._candidates[query].drafts
+        if name not in drafts:
+            what = "answer of one line" if name == "answer" else f"answer of the class {name}"
+            text = self.episode.queries[query].text
+            raise InterpError(f"Query {query}, {text!r:.60}, has no {what}.")
+        alone = replace(self._candidates[query], drafts={name: drafts[name]})
+        self._fit(alone, int(self.tokens.last_positions[query]) + 1)
+        return drafts[name]
+
+    def to_read(self, selection: Selection) -> Tokens:
+        """The tokens to run for a selection: with the right answers, where it reaches them."""
+        if not selection.reaches_answers:
+            return self.tokens
+        suffixes = list(self.tokens.suffixes)
+        for query in {unit.query for unit in selection.units} - {NONE}:
+            suffixes[query] = np.array([*suffixes[query], *self.answer_ids(query)])
+        return replace(self.tokens, suffixes=suffixes)
 
     def with_queries(self, queries: Sequence[int]) -> "TokenisedEpisode":
         """Some of the queries, which may repeat, on the same context."""

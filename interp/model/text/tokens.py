@@ -7,12 +7,15 @@ can end differently than it does in front of a query.
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from interp.dataset.episode import Episode, Span
+from interp.dataset.episode import Episode, Query
+from interp.dataset.labels import AnySpan, QuerySpan, Span
 from interp.errors import InterpError
 from interp.model.text.framing import Frame
 from interp.model.text.vocabulary import encode
@@ -34,8 +37,18 @@ class Tokens:
     prefix_bounds: list[tuple[int, int]]
     """Each one's characters in the context. They leave no gap; a BOS token has none."""
     suffixes: list[Ids]
-    query_lengths: list[int]
-    """How many of each suffix's last tokens hold some of the query's text, or follow it."""
+    query_ends: list[Ids]
+    """For a suffix's last tokens, which hold some of the query's text or follow it: the character
+    of the query at which each ends."""
+
+    @cached_property
+    def query_lengths(self) -> list[int]:
+        """How many such tokens each suffix has."""
+        return [len(ends) for ends in self.query_ends]
+
+    @cached_property
+    def last_positions(self) -> Int[np.ndarray, " query"]:
+        return np.array([len(self.prefix) + len(suffix) - 1 for suffix in self.suffixes])
 
     @property
     def longest(self) -> int:
@@ -43,8 +56,8 @@ class Tokens:
 
     def select(self, queries: Sequence[int]) -> "Tokens":
         """These queries, which may repeat, on the same prefix."""
-        lengths = [self.query_lengths[query] for query in queries]
-        return replace(self, suffixes=[self.suffixes[q] for q in queries], query_lengths=lengths)
+        ends = [self.query_ends[query] for query in queries]
+        return replace(self, suffixes=[self.suffixes[query] for query in queries], query_ends=ends)
 
 
 def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> Tokens:
@@ -53,22 +66,22 @@ def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> To
         raise InterpError("The episode has no queries.")
     frame = frame or Frame.of(tokenizer)
     prompts: list[Ids] = []
-    query_lengths = []
+    query_ends = []
     bounds: list[tuple[int, int]] = []
     for text, shift, encoding in _encoded(tokenizer, episode, frame):
         ids, ends = _ids_and_ends(encoding, len(text), frame.start)
         query_start = max(len(episode.context) + shift, len(frame.head))
         query_end = len(text) - len(frame.tail)
-        query_length = int((ends > query_start).sum())
-        if query_end <= query_start or not query_length:
+        its_ends = ends[ends > query_start] - len(episode.context) - shift
+        if query_end <= query_start or not len(its_ends):
             raise InterpError("A query is empty: it has no token of its own.")
         if not prompts:
             bounds = _bounds(ends.tolist(), len(frame.head), shift)
         prompts.append(ids)
-        query_lengths.append(query_length)
-    shared = _shared_length(prompts, query_lengths)
+        query_ends.append(its_ends)
+    shared = _shared_length(prompts, [len(ends) for ends in query_ends])
     suffixes = [ids[shared:].copy() for ids in prompts]
-    return Tokens(prompts[0][:shared], bounds[:shared], suffixes, query_lengths)
+    return Tokens(prompts[0][:shared], bounds[:shared], suffixes, query_ends)
 
 
 def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Span | None]:
@@ -76,19 +89,30 @@ def token_spans(episode: Episode, bounds: Sequence[tuple[int, int]]) -> list[Spa
 
     A token that straddles parts goes by its first visible character, so ` *` is an operator.
     """
-    starts = [span.start for span in episode.spans]
-    spans: list[Span | None] = []
+    return _spans_of_tokens(episode.context, episode.spans, bounds)
+
+
+def query_token_spans(query: Query, ends: Ids) -> list[QuerySpan | None]:
+    """The same for a query's own tokens, from their `Tokens.query_ends`."""
+    return _spans_of_tokens(query.text, query.spans, list(pairwise([0, *ends.tolist()])))
+
+
+def _spans_of_tokens(
+    whole: str, spans: Sequence[AnySpan], bounds: Sequence[tuple[int, int]]
+) -> list[AnySpan | None]:
+    starts = [span.start for span in spans]
+    found: list[AnySpan | None] = []
     for start, end in bounds:
-        text = episode.context[start:end]
+        text = whole[start:end]
         if text.strip():
             character = start + len(text) - len(text.lstrip())
         else:
             # Bytes of one character after the first have no text; they go with that character.
             character = min(start, end - 1)
         index = bisect_right(starts, character) - 1
-        inside = index >= 0 and character < episode.spans[index].end
-        spans.append(episode.spans[index] if inside else None)
-    return spans
+        inside = index >= 0 and character < spans[index].end
+        found.append(spans[index] if inside else None)
+    return found
 
 
 def _encoded(tokenizer: Any, episode: Episode, frame: Frame) -> Iterator[tuple[str, int, Any]]:

@@ -1,0 +1,87 @@
+"""Time the default `trace` of one context against a TransformerLens hook loop over its cells."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import click
+import pandas as pd
+import torch
+from timing import Route, print_ratios, race
+from torch import Tensor
+
+import interp
+from interp.experiments.trace.places import Twins, places_of
+from interp.experiments.trace.settings import TraceSettings
+from interp.model.text.selection import NONE
+from interp.report.style import spaced
+from interp.settings.model import DEFAULT_MODEL
+
+OPTIONS = {"contexts": 1, "confirm": False}
+Run = tuple[str, int, int]
+"""A place, a layer and a query."""
+
+
+class Loop:
+    """One `run_with_hooks` for each cell and prompt. It unembeds only the answer's rows."""
+
+    def __init__(self, model: interp.HookedModel, episodes: Sequence[interp.Episode]) -> None:
+        self._model, self._twins = model, Twins(*model.runner(episodes).tokenised)
+        settings = TraceSettings.of(**OPTIONS)
+        (self._places,) = places_of(settings, [self._twins], model.tokenizer)
+        self._clean: dict[int, Any] = {}
+
+    def scores(self, runs: Sequence[Run]) -> list[float]:
+        return [self._score(*run) for run in runs]
+
+    def _score(self, place: str, layer: int, query: int) -> float:
+        bridge, answer = self._model.bridge, self._twins.clean.draft(query, "answer").ids
+        clean, corrupted = (
+            torch.tensor([[*twin.tokens.prefix, *twin.tokens.suffixes[query], *answer[:-1]]])
+            for twin in self._twins
+        )
+        if query not in self._clean:
+            self._clean[query] = bridge.run_with_cache(clean)[1]
+        name = f"blocks.{layer}.hook_out"
+        tokens = [unit.positions[0] for unit in self._places[place] if unit.query in (NONE, query)]
+
+        def copy(values: Tensor, hook: Any) -> Tensor:
+            values[:, tokens] = self._clean[query][name][:, tokens]
+            return values
+
+        hooks = [(name, copy)]
+        logits = bridge.run_with_hooks(corrupted, fwd_hooks=hooks, logits_to_keep=len(answer))
+        return logits[0].float().log_softmax(-1)[range(len(answer)), answer].sum().item()
+
+
+@torch.no_grad()
+def measure(model: interp.HookedModel, sample: int, repeats: int, **options: Any) -> None:
+    """Print the table. The loop's clean runs are not timed, and all that `trace` does is."""
+    trace = partial(interp.trace, model, **OPTIONS, **options)
+    first = trace()
+    every_run = first.tables["results"].set_index(["place", "layer", "query_id"])["changed"]
+    picked: pd.Series = every_run.iloc[spaced(len(every_run), sample)]
+    loop = partial(Loop(model, first.episodes).scores, picked.index.tolist())
+    loop()  # Keeps the clean activations.
+    routes: dict[str, Route] = {
+        "trace": (trace, 1),
+        "run_with_hooks per prompt": (loop, len(every_run) / len(picked)),
+    }
+    seconds, results = race(routes, model, repeats)
+    print(f"{len(first.tables['summary'])} cells, {len(every_run)} runs, median of {repeats}")
+    print_ratios(seconds)
+    error = (picked - results["run_with_hooks per prompt"]).abs().max()
+    print(f"The log-probabilities differ by at most {error:.1e}.")
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--model", "name", default=DEFAULT_MODEL)
+@click.option("--device", default="auto")
+@click.option("--sample", default=12, help="Runs that the loop is timed on, then scaled from.")
+@click.option("--repeats", default=3)
+def main(name: str, device: str, sample: int, repeats: int) -> None:
+    measure(interp.load(name, device=device), sample, repeats)
+
+
+if __name__ == "__main__":
+    main()

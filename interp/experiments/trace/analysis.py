@@ -1,0 +1,44 @@
+"""Which cells of the map are worth confirming."""
+
+import numpy as np
+import pandas as pd
+
+from interp.runs.data import ALL
+from interp.skew import ROUNDING
+
+CELL = ["place", "layer", "head"]
+_MOST_HEADS = 4
+# A smaller change between two layers is no step worth naming.
+_LEAST_STEP = 0.1
+
+
+def strongest(rows: pd.DataFrame, count: int = 1) -> pd.DataFrame:
+    """The cells that move the answer most, either way. Of equal ones, the earliest come first."""
+    ordered = rows.sort_values(["layer", "head"])
+    sizes = (ordered["recovered"].abs() / ROUNDING).round()
+    return ordered.loc[sizes[sizes > 0].nlargest(count).index]
+
+
+def largest_step(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of one place: the neighbouring layers between which most changes, or none if little does."""
+    ordered = rows.sort_values("layer")
+    steps = ordered["recovered"].diff().abs().where(ordered["layer"].diff() == 1).fillna(0)
+    after = int(np.argmax(steps))
+    if steps.iloc[after] < _LEAST_STEP:
+        return ordered.iloc[:0]
+    return ordered.iloc[[after - 1, after]]
+
+
+def accumulates(site: str, rows: pd.DataFrame) -> bool:
+    """In the residual stream, a step between layers shows information arriving or being read."""
+    return site in ("resid_pre", "resid_post") and bool((rows["head"] == ALL).all())
+
+
+def proposals(summary: pd.DataFrame, site: str) -> pd.DataFrame:
+    """Each place's strongest layer or heads, and in the residual stream its largest step too."""
+    chosen = []
+    for _, rows in summary.groupby("place", sort=False):
+        chosen.append(strongest(rows, 1 if (rows["head"] == ALL).all() else _MOST_HEADS))
+        if accumulates(site, rows):
+            chosen.append(largest_step(rows))
+    return pd.concat(chosen).drop_duplicates(CELL).sort_index()

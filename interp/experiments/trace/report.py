@@ -1,0 +1,93 @@
+"""The report of `trace`."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from interp.experiments.trace import figures, verdicts
+from interp.experiments.trace.analysis import CELL, strongest
+from interp.recovery import has_gap
+from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
+from interp.runs.data import ALL, RunData
+
+_MOST_ROWS = 10
+_SHARE = "0 leaves the answer as unlikely as the corruption made it, and 1 restores it."
+
+MEASURES = {
+    "trace": Measure(
+        "Copying from the clean run, one layer at a time",
+        "share recovered",
+        f"{_SHARE} This is the scan. A run without a clear gap, or by head, has no curve.",
+    ),
+}
+
+
+def draw(run: RunData) -> Report:
+    """The scan's map, then what fresh contexts confirm of it, then the two prompts."""
+    summary, fresh = run.tables["summary"], run.tables.get("confirmed")
+    sections = list(_scan_sections(run)) if has_gap(summary.iloc[0]) else []
+    if fresh is not None and has_gap(fresh.iloc[0]):
+        note = style.interval_note(fresh["contexts"].min(), run.own_prompts)
+        sections.append(
+            Section(
+                "confirmed",
+                "The strongest cells on fresh contexts",
+                figures.confirmed_points(fresh),
+                "Quote these figures. A filled point is clear of zero and of its control, after "
+                f"correcting for the number of cells. {note}",
+            )
+        )
+    clean, corrupted = run.episodes[0], run.episodes[len(run.episodes) // 2]
+    sections.append(prompt_section(clean, "prompt", "The clean prompt"))
+    sections.append(prompt_section(corrupted, "corrupted", "The corrupted prompt"))
+    digest = _digest(strongest(summary, _MOST_ROWS) if fresh is None else fresh)
+    findings = list(verdicts.findings(run))
+    return Report("Where is the answer's information?", findings, digest, sections)
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays: a curve for each place."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    summary = run.tables["summary"]
+    if has_gap(summary.iloc[0]):
+        for place, rows in summary[summary["head"] == ALL].groupby("place", sort=False):
+            yield curve_rows(rows, "recovered", "trace", place)
+
+
+def _scan_sections(run: RunData) -> Iterator[Section]:
+    summary = run.tables["summary"]
+    copied = f"{run.settings['site']} is copied from the clean run into the corrupted one"
+    if (summary["head"] != ALL).any():
+        reading = f"One head's {copied}, at one place. {_SHARE} Blue heads work against the answer."
+        yield Section("heads", "The scan, by head", figures.heads_by_place(summary), reading)
+        return
+    reading = f"In each cell, {copied}, at that place and layer. {_SHARE}"
+    reading += " In late layers the last token decides only the first token of the answer."
+    if run.settings.get("target") is not None and run.settings["places"] is None:
+        reading += (
+            " A row is a token: negative numbers count from the prompt's end, and the text is the "
+            "first pair's."
+        )
+    yield Section("map", "The scan, by place and layer", figures.place_map(summary), reading)
+    note = style.interval_note(summary["contexts"].min(), run.own_prompts)
+    yield Section(
+        "layers",
+        "The same as curves",
+        figures.layer_curves(summary),
+        f"Shares need not add up: two places can hold the same information. {note}",
+    )
+
+
+def _digest(rows: pd.DataFrame) -> pd.DataFrame:
+    shares = [
+        style.estimate(row, "recovered", "z.2f") if has_gap(row) else "–"
+        for _, row in rows.iterrows()
+    ]
+    columns = CELL if (rows["head"] != ALL).any() else ["place", "layer"]
+    return rows[columns].assign(recovered=shares)

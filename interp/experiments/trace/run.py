@@ -1,0 +1,121 @@
+"""`trace`: where the answer's information is, by layer and place."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from interp.dataset.catalogue import read_files
+from interp.experiments.accuracy import accuracy_tables, weak_kinds_warnings
+from interp.experiments.setup import Setup
+from interp.experiments.trace.analysis import CELL, proposals
+from interp.experiments.trace.copying import Cell, Copying
+from interp.experiments.trace.places import Twins, places_of
+from interp.experiments.trace.prompts import check_aligned, prompts_of
+from interp.experiments.trace.settings import TraceSettings
+from interp.model.engine.hook_points import count_heads
+from interp.model.loading import prepare
+from interp.outcome import Outcome
+from interp.progress import progress
+from interp.recovery import confirmed, has_gap, recovered
+from interp.result import Result
+from interp.runs.data import ALL
+from interp.settings.base import takes
+from interp.settings.layers import pick_layers
+from interp.settings.model import DEFAULT_MODEL
+
+Row = dict[str, Any]
+
+
+@takes(TraceSettings)
+def trace(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Corrupt one thing in the prompts, and copy a site back from the clean run, cell by cell.
+
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run trace`, with underscores for hyphens. `source` and
+            `target` take an `Episode`, a list of them, or a file.
+
+    Returns:
+        A result whose `summary` has the share of the answer's log-probability that is `recovered`
+        at each `place`, `layer` and `head`, and `results` a row per query under each. `confirmed`
+        and `confirmed_results` have the strongest cells on fresh prompts, beside a control.
+    """
+    settings = read_files(TraceSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: TraceSettings) -> Outcome:
+    prepared = prepare(model, settings)
+    prompts = prompts_of(settings, prepared.info)
+    setup = Setup(prepared, settings, prompts.episodes)
+    setup.runner.check_answers()
+    for warning in prompts.warnings:
+        setup.warn(warning)
+    tracing = _Tracing(setup, settings)
+    scanned, contexts = len(prompts.scan), len(prompts.scan) + len(prompts.fresh)
+
+    results = pd.DataFrame(tracing.scan(range(scanned)))
+    tables = {"summary": recovered(results, CELL)}
+    if has_gap(tables["summary"].iloc[0]):
+        proposed = proposals(tables["summary"], settings.site)
+        cells = [Cell(*cell) for cell in proposed[CELL].itertuples(index=False)]
+        if cells and prompts.fresh:
+            fresh = pd.DataFrame(tracing.confirm(range(scanned, contexts), cells))
+            tables |= {"confirmed": confirmed(fresh, CELL), "confirmed_results": fresh}
+    else:
+        setup.warn(
+            "The corruption does not clearly lower the answer's log-probability, so a share of "
+            "what it takes away means little, and nothing is confirmed."
+        )
+
+    # A user's sentences may go on after the answer, which exact grading would count against them.
+    if settings.target is None:
+        tables |= accuracy_tables(setup.runner.select(range(contexts)).decode(), None)
+        for warning in weak_kinds_warnings(tables["accuracy"]):
+            setup.warn(warning)
+    return setup.finish("trace", tables | {"results": results}, {})
+
+
+class _Tracing:
+    """The setup's first half of episodes is clean, and the second half their corrupted twins."""
+
+    def __init__(self, setup: Setup, settings: TraceSettings) -> None:
+        self._setup, self._settings = setup, settings
+        episodes = setup.runner.tokenised
+        self._half = len(episodes) // 2
+        contexts = list(map(Twins, episodes[: self._half], episodes[self._half :]))
+        for number, twins in enumerate(contexts):
+            check_aligned(twins.clean.tokens, twins.corrupted.tokens, number)
+        self._places = places_of(settings, contexts, setup.model.tokenizer)
+
+    def scan(self, contexts: range) -> Iterator[Row]:
+        settings, heads = self._settings, [ALL]
+        if settings.heads is not None:
+            n_heads = count_heads(self._setup.model.bridge, settings.site)
+            heads = pick_layers(settings.heads, n_heads, "head")
+        cells = [Cell(*cell) for cell in product(self._places[0], self._setup.layers, heads)]
+        for _, copying in self._each(contexts, self._setup.layers, "Scan"):
+            for cell in progress(cells, label="Cells", unit="cell"):
+                yield from copying.rows(cell)
+
+    def confirm(self, contexts: range, cells: list[Cell]) -> Iterator[Row]:
+        layers = sorted({cell.layer for cell in cells})
+        for context, copying in self._each(contexts, layers, "Fresh contexts"):
+            generator = np.random.default_rng([self._settings.seed, context])
+            for cell in cells:
+                controls = copying.controls(cell, generator)
+                for row, control in zip(copying.rows(cell), controls, strict=True):
+                    yield row | {"control": control}
+
+    def _each(
+        self, contexts: range, layers: list[int], label: str
+    ) -> Iterator[tuple[int, Copying]]:
+        runner, site = self._setup.runner, self._settings.site
+        twins = runner.select([self._half + context for context in contexts])
+        for corrupted in twins.batches(label):
+            context = corrupted.context_ids[0] - self._half
+            clean = runner.select([context])
+            yield context, Copying(clean, corrupted, site, layers, self._places[context])

@@ -1,0 +1,96 @@
+"""What the numbers of `trace` say, in words."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from interp.experiments.trace.analysis import CELL, accumulates, largest_step, strongest
+from interp.recovery import has_gap
+from interp.report import style
+from interp.report.cautions import one_word_pool, seen_words
+from interp.runs.data import ALL, RunData
+from interp.skew import LEAST_CONTEXTS
+
+_CORRUPTIONS = {
+    "outputs": "Shuffling the examples' outputs",
+    "operand": "Giving the query other operands",
+    "operator": "Replacing one of the query's operators",
+}
+_MOST_CELLS = 4
+
+
+def findings(run: RunData) -> Iterator[str]:
+    summary, fresh = run.tables["summary"], run.tables.get("confirmed")
+    first = (summary if fresh is None else fresh).iloc[0]
+    corruption = _CORRUPTIONS.get(run.settings.get("corrupt", ""), "Your corruption")
+    lowered = f"{corruption} lowers the answer's log-probability by {_number(first, 'gap')}."
+    if not has_gap(first):
+        yield f"{lowered} That is not clearly above zero, so no share of it is given."
+    elif fresh is None:
+        yield lowered
+        yield from _in_the_scan(summary)
+    else:
+        yield f"{lowered} This and the shares below are from fresh contexts and words."
+        for place in strongest(fresh, len(fresh))["place"].unique():
+            confirmed, scanned = (rows[rows["place"] == place] for rows in (fresh, summary))
+            yield at_place(confirmed, scanned, run.settings["site"])
+        in_scan, clean = summary["contexts"].max(), run.episodes[: len(run.episodes) // 2]
+        yield from seen_words(clean[:in_scan], clean[in_scan:])
+    if not run.own_prompts:
+        yield from one_word_pool(first["contexts"])
+
+
+def at_place(fresh: pd.DataFrame, scanned: pd.DataFrame, site: str) -> str:
+    """One place's confirmed cells: the scan's strongest, and then its largest step."""
+    step = largest_step(scanned) if accumulates(site, scanned) else scanned.iloc[:0]
+    count = 1 if (scanned["head"] == ALL).all() else len(fresh)
+    best = strongest(scanned, count)[CELL].merge(fresh)
+    cells = [f"{cell_name(row)} {_against_control(row)}" for _, row in best.iterrows()]
+    text = f"At the {fresh['place'].iloc[0]}, {'; '.join(cells)}."
+    if len(step):
+        before, after = (row for _, row in step[CELL].merge(fresh).iterrows())
+        text += (
+            f" The scan's largest step is from layer {before['layer']}, {_number(before)}, to "
+            f"layer {after['layer']}, {_number(after)}."
+        )
+    return text
+
+
+def cell_name(row: pd.Series) -> str:
+    if row["head"] == ALL:
+        return f"layer {row['layer']}"
+    return f"layer {row['layer']}, head {row['head']}"
+
+
+def _against_control(row: pd.Series) -> str:
+    control = f"a random change as large ({row['control']:z.2f})"
+    if row["clear"]:
+        verdict = f"clearly beyond {control}"
+    elif row["contexts"] < LEAST_CONTEXTS:
+        verdict = f"beside {control}, but a test needs {LEAST_CONTEXTS} contexts"
+    else:
+        verdict = f"too little to tell from zero or from {control}"
+    return f"recovers {_number(row)}, {verdict}"
+
+
+def _in_the_scan(summary: pd.DataFrame) -> Iterator[str]:
+    sides = {
+        "recovers most": summary[summary["recovered"] > 0],
+        "takes the answer furthest the other way": summary[summary["recovered"] < 0],
+    }
+    for effect, rows in sides.items():
+        # Whole layers of one place repeat each other, so there each place is named once.
+        best = strongest(rows, len(rows))
+        if (summary["head"] == ALL).all():
+            best = best.drop_duplicates("place")
+        cells = [
+            f"{cell_name(row)} at {row['place']!r}, {_number(row)}"
+            for _, row in best.head(_MOST_CELLS).iterrows()
+        ]
+        if cells:
+            yield f"Copying {effect} in {'; '.join(cells)}."
+    yield "These are a scan's figures, not confirmed on fresh prompts: the largest are partly luck."
+
+
+def _number(row: pd.Series, value: str = "recovered") -> str:
+    return style.estimate(row, value, "z.2f")

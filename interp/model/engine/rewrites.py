@@ -1,0 +1,134 @@
+"""What `Patch`, `Steer` and `Apply` do to the values that they are given."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.settings.sites import OWN_SITES
+
+Vectors = Float[Tensor, "#unit #feature"]
+"""One for each unit of a selection, or one for all. A single feature stands for every one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """A rewrite that puts vectors in place of a site's values, or adds them."""
+
+    site: str
+    vectors: Vectors
+    add: bool = False
+
+    def __call__(self, old: Float[Tensor, "token ..."], units: Int[np.ndarray, " token"]) -> Tensor:
+        flat, (count, width) = old.flatten(1), self.vectors.shape
+        if width not in (1, flat.shape[1]):
+            raise InterpError(
+                f"{self.site} has {flat.shape[1]} values per token, and the intervention has "
+                f"{width}."
+            )
+        new = (self.vectors if count == 1 else self.vectors[units]).to(old.device)
+        if self.add:
+            new = flat.float() + new
+        return new.expand_as(flat).reshape(old.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A rewrite by a user's function, which sees only the chosen heads."""
+
+    function: Callable[[Tensor], Any]
+    heads: list[int] | None
+
+    def __call__(self, old: Float[Tensor, "token ..."], _units: np.ndarray) -> Tensor:
+        given = old if self.heads is None else old[:, self.heads]
+        new = self.function(given)
+        if not torch.is_tensor(new) or new.shape != given.shape:
+            got = f"one of shape {list(new.shape)}" if torch.is_tensor(new) else type(new).__name__
+            raise InterpError(
+                f"The function of an Apply should return a tensor shaped as the one that it was "
+                f"given, {list(given.shape)}, and not {got}."
+            )
+        if self.heads is None:
+            return new
+        whole = old.clone()
+        whole[:, self.heads] = new.to(old)
+        return whole
+
+
+def as_long(
+    noise: Float[Tensor, "unit feature"], moves: Float[Tensor, "unit feature"]
+) -> Float[Tensor, "unit feature"]:
+    """For a control: each vector of noise, scaled to the norm of a real move."""
+    return noise * moves.norm(dim=1, keepdim=True) / noise.norm(dim=1, keepdim=True)
+
+
+def as_numbers(given: Any) -> Float[Tensor, "..."]:
+    """A user's values, from any kind of array."""
+    try:
+        values = _tensor(given).float()
+    except (TypeError, ValueError, RuntimeError):
+        raise InterpError("An intervention's values must be an array of numbers.") from None
+    if not values.isfinite().all():
+        raise InterpError("An intervention's values hold NaN or infinity.")
+    return values
+
+
+def flat_vectors(values: Float[Tensor, "..."], site: str, units: int) -> Vectors:
+    """For a site without heads: a number, one vector, or a vector for each of `units`."""
+    vectors = values.flatten(1) if site not in OWN_SITES and values.ndim == 3 else values
+    vectors = torch.atleast_2d(vectors)
+    if vectors.ndim != 2 or len(vectors) not in (1, units):
+        raise _misfit(values, units)
+    return vectors
+
+
+def head_vectors(
+    values: Float[Tensor, "..."], shape: tuple[int, int], heads: list[int] | None, units: int
+) -> Vectors:
+    """For a site of this `shape` per token. A vector covers all heads, the chosen ones, or one."""
+    if values.ndim == 0:
+        return values.reshape(1, 1)
+    (n_heads, d_head), given = shape, tuple(values.shape)
+    readings = []
+    for covered in [n_heads] if heads is None else [n_heads, len(heads), 1]:
+        for vector in ((covered, d_head), (covered * d_head,)):
+            if given in (vector, (1, *vector), (units, *vector)):
+                readings.append(covered)
+    if not readings:
+        raise _misfit(values, units, f" Here a vector has {n_heads} heads of {d_head} values.")
+    covered = readings[0]
+    if len(set(readings)) > 1:
+        warnings.warn(
+            f"Values of shape {list(given)} are read as a vector for each of {covered} heads. For "
+            f"one head's vector in each of {units} queries or examples, give values[:, None].",
+            stacklevel=2,
+        )
+    by_head = values.reshape(-1, covered, d_head)
+    if covered == n_heads:
+        return by_head.flatten(1)
+    whole = by_head.new_zeros(len(by_head), n_heads, d_head)
+    whole[:, heads] = by_head
+    return whole.flatten(1)
+
+
+def _misfit(values: Tensor, units: int, hint: str = "") -> InterpError:
+    return InterpError(
+        f"Values of shape {list(values.shape)} fit neither one vector nor one for each of the "
+        f"{units} queries or examples at that position.{hint} From a capture, take one layer: "
+        "cache[site][:, index]."
+    )
+
+
+def _tensor(given: Any) -> Tensor:
+    """NumPy cannot take a tensor that has a gradient, is in bfloat16 or is on a GPU."""
+    if torch.is_tensor(given):
+        return given.detach()
+    if isinstance(given, list | tuple) and any(map(torch.is_tensor, given)):
+        return torch.stack([_tensor(item).cpu().float() for item in given])
+    return torch.tensor(np.array(given))

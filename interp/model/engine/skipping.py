@@ -1,0 +1,58 @@
+"""Starting a pass at a later layer, from what the blocks gave in an earlier pass."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from interp.model.engine.bridge import Bridge
+from interp.model.engine.kernels import swapped
+
+BlockOutputs = list[Any]
+"""One for each layer. Some architectures wrap the residual in a tuple, with the weights."""
+
+
+@contextmanager
+def keeping_outputs(bridge: Bridge) -> Iterator[BlockOutputs]:
+    """The list fills in the one pass that runs inside."""
+    outputs: BlockOutputs = []
+
+    def keep(_block: Any, _inputs: Any, output: Any) -> None:
+        outputs.append(_rows_of(output, slice(None)))
+
+    with ExitStack() as stack:
+        for block in bridge.blocks:
+            stack.enter_context(block.register_forward_hook(keep))
+        yield outputs
+
+
+def starting_at(
+    bridge: Bridge, layer: int, outputs: BlockOutputs, rows: list[int] | slice
+) -> AbstractContextManager[None]:
+    """For a pass of some rows: the blocks before `layer` do no work, and cache no keys.
+
+    The last of them still runs its `resid_post` hook, so an edit there can start after it. The
+    bridge's own `start_at_layer` would run the blocks in full.
+    """
+    if not layer:
+        return nullcontext()
+    output, last = _rows_of(outputs[layer - 1], rows), bridge.blocks[layer - 1]
+
+    def skip(*_arguments: Any, **_options: Any) -> Any:
+        return output
+
+    def skip_but_for_hook(*_arguments: Any, **_options: Any) -> Any:
+        if torch.is_tensor(output):
+            return last.hook_out(output)
+        return (last.hook_out(output[0]), *output[1:])
+
+    forwards = dict.fromkeys(bridge.blocks[: layer - 1], skip) | {last: skip_but_for_hook}
+    return swapped(forwards, over=True)
+
+
+def _rows_of(output: Any, rows: list[int] | slice) -> Any:
+    if torch.is_tensor(output):
+        return output[:, rows]
+    residual, *extras = output
+    return (residual[:, rows], *(None for _ in extras))
