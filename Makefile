@@ -22,6 +22,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/knockout.py
 	$(BIN)/python benchmarks/tracing.py
+	$(BIN)/python benchmarks/attribution.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/calibration.py
 

@@ -23,7 +23,7 @@ Run = tuple[str, int, int]
 
 
 class Loop:
-    """One `run_with_hooks` for each cell and prompt. It unembeds only the answer's rows."""
+    """One `run_with_hooks` for each cell and prompt."""
 
     def __init__(self, model: interp.HookedModel, episodes: Sequence[interp.Episode]) -> None:
         self._model, self._twins = model, Twins(*model.runner(episodes).tokenised)
@@ -31,10 +31,11 @@ class Loop:
         (self._places,) = places_of(settings, [self._twins], model.tokenizer)
         self._clean: dict[int, Any] = {}
 
-    def scores(self, runs: Sequence[Run]) -> list[float]:
-        return [self._score(*run) for run in runs]
+    def scores(self, runs: Sequence[Run], all_logits: bool) -> list[float]:
+        """With `all_logits`, it unembeds every token, as TransformerLens's `patching` does."""
+        return [self._score(*run, all_logits) for run in runs]
 
-    def _score(self, place: str, layer: int, query: int) -> float:
+    def _score(self, place: str, layer: int, query: int, all_logits: bool) -> float:
         bridge, answer = self._model.bridge, self._twins.clean.draft(query, "answer").ids
         clean, corrupted = (
             torch.tensor([[*twin.tokens.prefix, *twin.tokens.suffixes[query], *answer[:-1]]])
@@ -49,9 +50,10 @@ class Loop:
             values[:, tokens] = self._clean[query][name][:, tokens]
             return values
 
-        hooks = [(name, copy)]
-        logits = bridge.run_with_hooks(corrupted, fwd_hooks=hooks, logits_to_keep=len(answer))
-        return logits[0].float().log_softmax(-1)[range(len(answer)), answer].sum().item()
+        kept = 0 if all_logits else len(answer)
+        logits = bridge.run_with_hooks(corrupted, fwd_hooks=[(name, copy)], logits_to_keep=kept)
+        log_probs = logits[0, -len(answer) :].float().log_softmax(-1)
+        return log_probs[range(len(answer)), answer].sum().item()
 
 
 @torch.no_grad()
@@ -62,10 +64,12 @@ def measure(model: interp.HookedModel, sample: int, repeats: int, **options: Any
     every_run = first.tables["results"].set_index(["place", "layer", "query_id"])["changed"]
     picked: pd.Series = every_run.iloc[spaced(len(every_run), sample)]
     loop = partial(Loop(model, first.episodes).scores, picked.index.tolist())
-    loop()  # Keeps the clean activations.
+    loop(all_logits=False)  # Keeps the clean activations.
+    scale = len(every_run) / len(picked)
     routes: dict[str, Route] = {
         "trace": (trace, 1),
-        "run_with_hooks per prompt": (loop, len(every_run) / len(picked)),
+        "run_with_hooks per prompt": (partial(loop, all_logits=True), scale),
+        "the same, unembedding only the answer": (partial(loop, all_logits=False), scale),
     }
     seconds, results = race(routes, model, repeats)
     print(f"{len(first.tables['summary'])} cells, {len(every_run)} runs, median of {repeats}")

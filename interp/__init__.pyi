@@ -2,12 +2,14 @@ from .dataset.catalogue import task as task
 from .dataset.episode import Episode as Episode
 from .errors import InterpError as InterpError
 from .experiments.attention.run import attention as attention
+from .experiments.attribute.run import attribute as attribute
 from .experiments.compare.run import compare as compare
 from .experiments.knockout.run import knockout as knockout
 from .experiments.layer_sim.run import layer_sim as layer_sim
 from .experiments.lens.run import lens as lens
 from .experiments.patch.run import patch as patch
 from .experiments.probe.run import probe as probe
+from .experiments.repair.run import repair as repair
 from .experiments.study.run import study as study
 from .experiments.sweep.run import sweep as sweep
 from .experiments.trace.run import trace as trace

@@ -5,7 +5,7 @@ An experiment is a package of these modules, each imported only when it is neede
 - `settings` has `COMMAND`, which describes its options.
 - `run` has `run(model, settings)`, which measures and saves. Only this one may import torch.
 - `report` has `draw(run)`. It may have `curves(runs)` and `MEASURES` for `compare`, and
-  `answer(run)` for `study`.
+  `answer(run)` for `study`, and `interventions(run)` for `Result.interventions`.
 - `comparison` is optional. It has `COMPARISON`, an `interp.report.comparison.Comparison`, whose
   functions give `compare` more than curves: `tables(runs, warn)` to save, `draw(tables)` to show
   them, `cautions(runs, differing)` to warn, and `accuracy(run)` to line up the model's scores.
@@ -35,6 +35,8 @@ EXPERIMENTS = {
     "patch": "interp.experiments.patch",
     "trace": "interp.experiments.trace",
     "lens": "interp.experiments.lens",
+    "attribute": "interp.experiments.attribute",
+    "repair": "interp.experiments.repair",
     "sweep": "interp.experiments.sweep",
     "study": "interp.experiments.study",
 }
@@ -87,6 +89,14 @@ def draw(run: "RunData") -> "Report":
     if "accuracy" in run.tables:
         return with_model_accuracy(report, run.tables["accuracy"])
     return report
+
+
+def interventions(run: "RunData") -> list[Any]:
+    """What a run has fitted, for `score` and `capture`."""
+    report = report_module(run.command)
+    if not hasattr(report, "interventions"):
+        raise InterpError(f"A {run.command} run holds no interventions. One of repair does.")
+    return report.interventions(run)
 
 
 def comparison(name: str) -> "Comparison":

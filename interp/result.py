@@ -11,7 +11,7 @@ from plotly.graph_objects import Figure
 
 from interp.dataset.episode import Episode
 from interp.outcome import Outcome
-from interp.registry import draw
+from interp.registry import draw, interventions
 from interp.report.page import notebook_frame
 from interp.runs.data import RunData
 from interp.runs.folder import read_run
@@ -53,6 +53,11 @@ class Result:
     def parts(self) -> dict[str, "Result"]:
         """A study's runs by name. Other results have none."""
         return {name: Result(run) for name, run in self._run.parts.items()}
+
+    @property
+    def interventions(self) -> list[Any]:
+        """What `repair` fitted, to pass to `score` and `capture` of the same model."""
+        return interventions(self._run)
 
     def figures(self) -> dict[str, Figure]:
         """The report's Plotly figures by name."""

@@ -23,6 +23,20 @@ def tokens_in(episode, wanted):
     return chosen
 
 
+def attention_of(model, layer):
+    children = blocks_of(model)[layer].named_children()
+    return next(module for name, module in children if name.endswith(("attn", "ention")))
+
+
+def biased(model, layer, bias):
+    """A handle that adds `bias`, [head, row, key], to a layer's attention scores."""
+
+    def add(_module, args, kwargs):
+        return args, {**kwargs, "attention_mask": kwargs["attention_mask"] + bias}
+
+    return attention_of(model, layer).register_forward_pre_hook(add, with_kwargs=True)
+
+
 @contextmanager
 def blocked(model, layers, heads, rows, keys):
     """`rows` is a slice of positions."""
@@ -35,8 +49,7 @@ def blocked(model, layers, heads, rows, keys):
 
     with ExitStack() as stack:
         for layer in layers:
-            block = blocks_of(model)[layer]
-            attention = next(m for n, m in block.named_children() if n.endswith(("attn", "ention")))
+            attention = attention_of(model, layer)
             stack.enter_context(attention.register_forward_pre_hook(hide, with_kwargs=True))
         yield
 

@@ -2,6 +2,7 @@
 
 import re
 
+import attribution
 import capture
 import gpu
 import knockout
@@ -51,3 +52,8 @@ def test_the_gpu_script_runs_at_toy_size(capsys, monkeypatch):
 def test_the_hook_loop_copies_what_trace_does(model, capsys, terse):
     tracing.measure(model, sample=6, repeats=1, layers=1)
     assert float(re.findall(r"at most (\S+)\.\n", capsys.readouterr().out)[0]) < 1e-3
+
+
+def test_the_gradients_per_prompt_are_those_of_the_map(model, capsys):
+    attribution.measure(model, sample=2, repeats=1, k=1, kc=1, queries=2)
+    assert float(re.findall(r"at most (\S+)\.\n", capsys.readouterr().out)[0]) < 1e-2

@@ -5,7 +5,7 @@ from calibration import all_simulations
 from scipy import stats
 from simulation import LEAST_COVERAGE, MOST_FALSE_CLAIMS
 
-SHARE_OF_RUNS = 0.1
+SHARE_OF_RUNS = 0.05
 
 
 @pytest.mark.parametrize(

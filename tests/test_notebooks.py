@@ -15,6 +15,8 @@ def test_notebooks_are_stored_without_outputs_and_run(path, model_folder, tmp_pa
         assert not cell.get("outputs")
         if "parameters" in cell.metadata.get("tags", []):
             cell.source += f"\nMODEL, QUERIES, CONTEXTS, K = {str(model_folder)!r}, {sizes}, 3"
+            # The tiny tokenizer has no unseen symbol that is as short as its `#`.
+            cell.source += "\nOPERATORS = '+,?'"
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [
         output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])

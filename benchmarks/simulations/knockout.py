@@ -7,11 +7,12 @@ import pandas as pd
 from simulation import Simulation, Trial
 
 from interp.experiments.knockout import verdicts
-from interp.experiments.knockout.analysis import class_shifts, knockout_effects
+from interp.experiments.knockout.analysis import class_shifts
 from interp.experiments.knockout.effects import effects_of
-from interp.experiments.knockout.stages import Fixed, Stage
+from interp.paired import paired_effects
 from interp.report.cautions import one_word_pool
 from interp.runs.data import ALL, RunData
+from interp.stages import Fixed, Stage
 
 ACCURACY, LOG_PROB = 0.25, -4.0
 # The fresh side of past-tense+capitalization has about this many words.
@@ -73,7 +74,7 @@ def _said(summary: pd.DataFrame) -> tuple[str, str]:
 
 
 def no_effect(random: np.random.Generator, contexts: int, queries: int) -> Trial:
-    summary = knockout_effects(results(random, contexts, queries, np.zeros(7), words_sd=0.5))
+    summary = paired_effects(results(random, contexts, queries, np.zeros(7), words_sd=0.5))
     tested = summary[summary["layer"] != ALL]
     verdict, sentences = _said(summary)
     return Trial(
@@ -99,7 +100,7 @@ def rare_class(random: np.random.Generator) -> Trial:
 
 def one_effect(random: np.random.Generator) -> Trial:
     gains = np.array([1.0, 0, 0, 0, 0, 0, 0])
-    summary = knockout_effects(results(random, 12, 12, gains, words_sd=0.5))
+    summary = paired_effects(results(random, 12, 12, gains, words_sd=0.5))
     verdict, _ = _said(summary)
     (is_clear,) = summary.loc[summary["layer"] == 0, "logp_change_clear"]
     return Trial(
@@ -111,7 +112,7 @@ def one_effect(random: np.random.Generator) -> Trial:
 
 
 def words_matter(random: np.random.Generator, contexts: int) -> Trial:
-    summary = knockout_effects(results(random, contexts, 12, np.zeros(7), words_sd=1.0))
+    summary = paired_effects(results(random, contexts, 12, np.zeros(7), words_sd=1.0))
     tested = summary[summary["layer"] != ALL]
     is_clear = tested["logp_change_clear"].any()
     return Trial(

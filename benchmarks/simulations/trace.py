@@ -47,13 +47,13 @@ def nothing_specific(random: np.random.Generator, size: tuple[int, int]) -> Tria
 
 
 def half_recovered(random: np.random.Generator) -> Trial:
-    table = fresh_cells(random, (12, 8), np.full(CELLS, 0.5), controls=np.zeros(CELLS))
+    table = fresh_cells(random, (9, 12), np.full(CELLS, 0.5), controls=np.zeros(CELLS))
     return Trial(detected={"a cell is clear": table["clear"].iloc[0]})
 
 
 _NULL = "no more than the control; skewed contexts and queries, shared words"
 SIMULATIONS = [
-    Simulation("trace", _NULL, "12 × 8", True, partial(nothing_specific, size=(12, 8))),
+    Simulation("trace", _NULL, "9 × 12", True, partial(nothing_specific, size=(9, 12))),
     Simulation("trace", _NULL, "5 × 1", False, partial(nothing_specific, size=(5, 1)), 100),
-    Simulation("trace", "half is recovered", "12 × 8", True, half_recovered, 100),
+    Simulation("trace", "half is recovered", "9 × 12", True, half_recovered, 100),
 ]

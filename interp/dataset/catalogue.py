@@ -12,6 +12,7 @@ from interp.dataset.sampling.sampler import sample_episode
 from interp.dataset.tasks.builtin import DATA
 from interp.dataset.tasks.definition import Definition
 from interp.dataset.tasks.task_files import define, read_definition
+from interp.dataset.variants import asking
 from interp.errors import InterpError, unknown
 from interp.settings.base import Settings, takes
 from interp.settings.prompts import (
@@ -135,3 +136,11 @@ def sample_episodes(settings: PromptSettings) -> list[Episode]:
         return own_episodes(settings)
     chosen = definition(settings.task)
     return [sample_episode(chosen, settings, context) for context in range(settings.contexts)]
+
+
+def transfer_episodes(settings: PromptSettings, other: Any, kind: str, count: int) -> list[Episode]:
+    """Contexts of another task in its own symbols, and otherwise as the settings ask."""
+    if other is None:
+        return []
+    own_symbols = settings.model_copy(update={"operators": None})
+    return [asking(definition(other), own_symbols, kind, number) for number in range(count)]

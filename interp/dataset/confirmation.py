@@ -38,6 +38,7 @@ def split_task(
     contexts: int,
     queries: int,
     scan: bool = True,
+    fresh_contexts: int | None = None,
 ) -> Split:
     """Draw both sides from a task, each from its own folds of the task's words.
 
@@ -45,15 +46,17 @@ def split_task(
 
     Args:
         episode_for: Gives the seed's context of a number, with queries from some folds.
-        contexts: How many each side has.
+        contexts: How many the scan has.
         queries: How many of each kind were asked for in a context.
         scan: Whether to draw the scan's side. The fresh one is the same either way.
+        fresh_contexts: How many the fresh side has, if not as many.
 
     Returns:
         The seed's first contexts to scan, and the next ones as fresh.
     """
     scanned = [episode_for(number, SCAN_FOLDS) for number in range(contexts)] if scan else []
-    fresh = [episode_for(contexts + number, FRESH_FOLDS) for number in range(contexts)]
+    numbers = range(contexts, contexts + (fresh_contexts or contexts))
+    fresh = [episode_for(number, FRESH_FOLDS) for number in numbers]
     fewest = min(min(Counter(episode.kinds).values(), default=0) for episode in scanned + fresh)
     warnings = _same_context_warnings(scanned, fresh)
     if fewest < queries:

@@ -44,11 +44,23 @@ def asking(
     folds: Sequence[int] = EVERY_FOLD,
 ) -> Episode:
     """The seed's context of this number, with one kind of query from these folds."""
-    if kind not in task.shapes:
-        raise unknown("kind of query", kind, task.shapes)
-    sampler = Sampler(task, settings)
-    items = _items(sampler, kind, context, folds)
-    return sampler.episode(context, [sampler.case(kind, item) for item in items])
+    return asking_kinds(task, settings, [kind], context, folds)
+
+
+def asking_kinds(
+    task: Definition,
+    settings: EpisodeSettings,
+    kinds: Sequence[str],
+    context: int,
+    folds: Sequence[int] = EVERY_FOLD,
+) -> Episode:
+    """The same with several kinds of query, and as many of each."""
+    sampler, cases = Sampler(task, settings), []
+    for kind in kinds:
+        if kind not in task.shapes:
+            raise unknown("kind of query", kind, task.shapes)
+        cases += [sampler.case(kind, item) for item in _items(sampler, kind, context, folds)]
+    return sampler.episode(context, cases)
 
 
 def only_kinds(

@@ -138,8 +138,29 @@ class Ablate:
         _freeze(self, "layers", "heads", "position")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Repair:
+    """Two factors for each head, at the tokens of the query and its answer. `repair` fits one.
+
+    Attributes:
+        sharpness: [layer, head]. It multiplies the head's attention scores.
+        gain: [layer, head]. It multiplies the head's output.
+        model: The name of the model that it was fitted on.
+        weights: A sample of that model's weights, by which any other is refused.
+    """
+
+    layers: list[int]
+    sharpness: Any
+    gain: Any
+    model: str
+    weights: Any
+
+    def __repr__(self) -> str:
+        return f"<Repair of {self.model}>"
+
+
 SiteChange = Apply | Patch | Steer | Ablate
-Intervention = Block | SiteChange
+Intervention = Block | SiteChange | Repair
 
 
 def _freeze(value: Intervention, *names: str) -> None:

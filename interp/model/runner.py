@@ -13,10 +13,11 @@ from interp.dataset.episode import Episode
 from interp.errors import InterpError
 from interp.model.contexts import Contexts
 from interp.model.engine.backend import Backend
-from interp.model.engine.backward import run_backward
+from interp.model.engine.backward import GradientReader, run_backward
+from interp.model.engine.bridge import Bridge, evaluating
 from interp.model.engine.continuations import Continuation, Continuations
 from interp.model.engine.decoding import Decoder, PlainDecoder, TreeDecoder
-from interp.model.engine.edits import Edit
+from interp.model.engine.edits import Edit, MaskEdit
 from interp.model.engine.forcing import ForcedAnswers
 from interp.model.engine.layouts import Layout, run_layout
 from interp.model.engine.logit_lens import lens_logits
@@ -25,6 +26,7 @@ from interp.model.engine.passes import Passes, Reader
 from interp.model.engine.replay import Replay
 from interp.model.engine.resolving import Changes, Resolver, changeable
 from interp.model.info import ModelInfo
+from interp.model.interventions import Block
 from interp.model.readers.capture import Capture
 from interp.model.readers.gradients import SiteGradients
 from interp.model.text.candidates import Candidates
@@ -70,6 +72,11 @@ class Runner:
     def layout(self) -> str:
         """`tree` or `plain`. The guard has a say in it, so asking loads the weights."""
         return self._layout.name
+
+    @property
+    def bridge(self) -> Bridge:
+        """For readers. Asking loads the weights."""
+        return evaluating(self._backend.load())
 
     @property
     def tokenised(self) -> list[TokenisedEpisode]:
@@ -211,18 +218,30 @@ class Runner:
             selection = changeable(tokenised, position, generating=False)
             if selection.reaches_answers and metric != RIGHT_ANSWER:
                 raise InterpError(f"At the answer's tokens, the metric must be {RIGHT_ANSWER}.")
-            measured, bridge = metric_for(metric, tokenised), self._backend.load().eval()
+            measured, bridge = metric_for(metric, tokenised), self.bridge
             reader = SiteGradients(bridge, tokenised, selection, sites, layers)
             edit = self._edit(tokenised, interventions)
             run_backward(bridge, self._passes(), measured, reader, edit)
             yield reader.tensors()
+
+    def backward(self, reader: GradientReader, interventions: Changes = ()) -> None:
+        """For a runner of one episode: the right answers' gradient, for a reader of the queries."""
+        (tokenised,) = self._episodes
+        metric, edit = metric_for(RIGHT_ANSWER, tokenised), self._edit(tokenised, interventions)
+        context = self._contexts.held(tokenised)
+        run_backward(self.bridge, self._passes(), metric, reader, edit, context)
+
+    def masks(self, blocks: Sequence[Block]) -> list[MaskEdit]:
+        """For a runner of one episode: the tokens that each block would hide, and from which."""
+        (tokenised,) = self._episodes
+        return list(map(self._resolver(tokenised).mask_edit, blocks))
 
     def lens_logits(
         self, residuals: Float[Tensor, "row d_model"]
     ) -> Iterator[Float[Tensor, "_some_rows vocabulary"]]:
         """What the model would predict from these residuals, some rows at a time."""
         passes = self._passes()
-        return lens_logits(self._backend.load().eval(), residuals, passes.linears if passes else {})
+        return lens_logits(self.bridge, residuals, passes.linears if passes else {})
 
     def force(self, interventions: Changes = ()) -> list[dict[str, Any]]:
         """A row per query with its right answer's log-probability, without decoding.
@@ -301,28 +320,27 @@ class Runner:
             decoder.add(tokenised, reader)
 
     def _edit(self, tokenised: TokenisedEpisode, interventions: Changes) -> Edit | None:
-        if not interventions:
-            return None
+        return self._resolver(tokenised).resolve(interventions) if interventions else None
 
+    def _resolver(self, tokenised: TokenisedEpisode) -> Resolver:
         def capture(site: str, layers: list[int], position: Position) -> Tensor:
             (tensors,) = self._view([tokenised]).capture([site], layers, position)
             return tensors[site]
 
         sinks = partial(self._contexts.sinks, tokenised)
-        resolver = Resolver(self._backend, tokenised, self._episodes, sinks, capture)
-        return resolver.resolve(interventions)
+        return Resolver(self._backend, tokenised, self._episodes, sinks, capture)
 
     def _passes(self) -> Passes | None:
         return self._backend.passes() if self.layout == "tree" else None
 
     def _decoder(self, every_candidate: bool, edit: Edit | None, context: Any) -> Decoder:
         if self.layout == "plain":
-            return PlainDecoder(self._backend.load().eval(), every_candidate, edit)
+            return PlainDecoder(self.bridge, every_candidate, edit)
         return TreeDecoder(self._backend.passes().edited(edit), every_candidate, context)
 
     def _replay(self, tokenised: TokenisedEpisode, continuations: Sequence[Continuation]) -> Replay:
         return Replay(
-            self._backend.load().eval(),
+            self.bridge,
             self._passes(),
             self._contexts.held(tokenised),
             Continuations(tokenised.tokens, continuations),

@@ -12,7 +12,7 @@ from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
 from interp.settings.output import OutputSettings
 from interp.settings.positions import in_query_text
-from interp.settings.prompts import PromptSettings
+from interp.settings.prompts import AnyTask, PromptSettings
 from interp.settings.sites import in_attention, site_layers
 
 HeadText = Annotated[str, BeforeValidator(partial(layer_text, what="head"))]
@@ -94,3 +94,13 @@ class HeadScanSettings(CausalSettings):
     head_layers: int = Field(
         3, ge=0, description="Try each head alone in this many of the strongest layers."
     )
+
+
+class TransferSettings(CausalSettings):
+    """For experiments that can try what they find on another task."""
+
+    transfer_task: AnyTask | None = Field(
+        None, description="Also test what is confirmed on this task, in its own symbols."
+    )
+
+    for_tasks: ClassVar[tuple[str, ...]] = (*CausalSettings.for_tasks, "transfer_task")

@@ -1,6 +1,7 @@
 """Every experiment of the registry, at a tiny size, for comparing one placement with another."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ SPECIAL = {
     "study": {"parts": ["accuracy", "layer-sim"], "head_layers": None},
     "knockout": {"queries": 2},
     "patch": {"queries": 2},
+    "attribute": {"queries": 2, "random_heads": 1},
+    "repair": {"queries": 1, "steps": 1, "penalties": 0.1, "transfer": False},
     "trace": {"k": 2, "queries": 2, "places": "example-answer,last"},
 }
 
@@ -73,7 +76,14 @@ def use_directly(model):
         changes = [interp.Block("simple", heads=1), interp.Patch("z", 2, z[:, 0], heads=[0, 2])]
         scores = model.score(episode, layout=layout, interventions=changes)
         found += [z.cpu().numpy().ravel(), scores["logp_answer"]]
-        halved = interp.Apply("keys", 2, lambda x: x / 2, heads=0, position="context")
-        gradients = model.gradients(episode, "z", layout=layout, interventions=halved)["z"]
-        found.append(gradients.cpu().numpy().ravel())
+    return np.concatenate(found)
+
+
+def take_gradients(model):
+    """In the queries and in the context, in both layouts."""
+    episode, found = interp.task("past-tense+swap").episode(k=1, kc=1, queries=2), []
+    halved = interp.Apply("keys", 2, lambda x: x / 2, heads=0, position="context")
+    for layout, position in product(("tree", "plain"), ("operand", "context")):
+        options = {"layout": layout, "position": position, "interventions": halved}
+        found.append(model.gradients(episode, "z", **options)["z"].cpu().numpy().ravel())
     return np.concatenate(found)

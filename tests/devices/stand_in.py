@@ -118,7 +118,8 @@ def active():
     before = torch._C._only_lift_cpu_tensors()
     torch._C._set_only_lift_cpu_tensors(True)  # Or torch.tensor(device=...) bypasses the mode.
     try:
-        with _Factories():
+        # The dispatch mode holds for one thread only.
+        with _Factories(), torch.autograd.set_multithreading_enabled(False):
             yield
     finally:
         torch._C._set_only_lift_cpu_tensors(before)

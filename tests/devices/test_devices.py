@@ -52,5 +52,6 @@ def test_on_a_gpu_the_guard_allows_every_route(name, dtype, tmp_path):
 @pytest.mark.parametrize("name", ["llama-gqa", "falcon"])
 def test_on_two_gpus(name):
     spread = interp.load(everywhere.spread(name, 0, 1), tokenizer=tiny.tokenizer())
-    wanted = everywhere.use_directly(tiny.pair(name, tie_word_embeddings=False)[1])
-    assert everywhere.use_directly(spread) == pytest.approx(wanted, abs=1e-3)
+    on_cpu = tiny.pair(name, tie_word_embeddings=False)[1]
+    for use in (everywhere.use_directly, everywhere.take_gradients):
+        assert use(spread) == pytest.approx(use(on_cpu), abs=1e-3)

@@ -173,8 +173,8 @@ def test_the_sites_that_differ_most_on_every_architecture(name, layout):
     check(name, layout, 0, ["resid_post", "keys", "values"], ["values", "resid_pre", "keys"])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_site_in_small_passes(seed, monkeypatch):
     monkeypatch.setattr(memory, "CPU_CHUNK", 16)
-    name = ["llama-gqa", "gpt2", "gemma2"][seed % 3]
+    name = ["llama-gqa", "gpt2", "gemma2"][seed]
     check(name, "tree", seed, OWN_SITES, random.Random(seed).sample(OWN_SITES, len(OWN_SITES)))

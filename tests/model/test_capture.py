@@ -47,7 +47,7 @@ def test_other_architectures_fall_back_and_say_so(name, episode):
 @pytest.mark.weights
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M", "distilbert/distilgpt2"])
 def test_tree_equals_transformers_on_real_weights(name):
-    episode = interp.task("opposition+swap").episode(queries=2)
+    episode = interp.task("opposition+swap").episode(k=3, kc=2, queries=2)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     hooked = interp.load(name, device="cpu")
     assert hooked.dtype == torch.float32
@@ -168,7 +168,7 @@ def test_a_prompt_that_is_too_long_is_refused_and_one_that_just_fits_runs(episod
     ("options", "message"),
     [
         ({"sites": ["attn"]}, "Unknown site 'attn'"),
-        ({"position": "first"}, "Bad position"),
+        ({"position": "first"}, "Unknown position"),
         ({"layers": 3}, "Layer 3 is out of range"),
         ({"layout": "fast"}, "Bad layout"),
     ],

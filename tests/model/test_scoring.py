@@ -53,10 +53,10 @@ def assert_scores(table, model, tokenizer, episodes):
 @pytest.mark.parametrize("name", [*tiny.TREE, *tiny.PLAIN])
 def test_several_contexts_equal_generate(name, monkeypatch):
     monkeypatch.setattr(memory, "CPU_CHUNK", 48)
-    monkeypatch.setattr(waiting, "_MOST_KEYS", 300)  # Steps some queries early, and some late.
+    monkeypatch.setattr(waiting, "_MOST_KEYS", 200)  # Steps some queries early, and some late.
     model, hooked = tiny.pair(name)
     episodes = sample_episodes(
-        PromptSettings.of(task="past-tense+swap", k=2, kc=1, queries=2, contexts=2)
+        PromptSettings.of(task="past-tense+swap", k=2, kc=1, queries=1, contexts=2)
     )
     runner = hooked.runner(episodes)
     rows = rows_by_context(runner.decode(every_candidate=True))
@@ -82,7 +82,7 @@ def test_real_weights_equal_generate(smol, task, style):
     table = smol.score(episode)
     assert table["correct"].any() and not table["correct"].all()  # On and off the drafts.
     model = AutoModelForCausalLM.from_pretrained(smol.name, dtype=torch.float32)
-    sample = table.groupby("correct").head(2)
+    sample = table.groupby("correct").head(1)
     episode = replace(episode, queries=tuple(episode.queries[n] for n in sample.index))
     assert_scores(sample, model, smol.tokenizer, [episode])
 

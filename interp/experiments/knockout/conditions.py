@@ -8,10 +8,10 @@ from typing import Any
 from interp.dataset import seeded
 from interp.dataset.episode import Episode, Span
 from interp.experiments.knockout.settings import KnockoutSettings
-from interp.experiments.knockout.stages import Fixed, Stage
 from interp.model.engine.resolving import chosen_spans
 from interp.model.interventions import Block
 from interp.runs.data import ALL
+from interp.stages import Fixed, Stage
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from interp.dataset.episode import Episode
-from interp.experiments.knockout.analysis import class_shifts, knockout_effects, strongest
-from interp.experiments.knockout.stages import Fixed, Stage
+from interp.experiments.knockout.analysis import class_shifts, strongest
+from interp.paired import paired_effects
 from interp.runs.data import ALL, RunData
+from interp.stages import Fixed, Stage
 
 _SCANS = (Stage.LAYER_SCAN, Stage.HEAD_SCAN)
 
@@ -43,7 +44,7 @@ def effects_of(run: RunData) -> Effects:
     Returns:
         Its effects.
     """
-    summary = knockout_effects(_results(run)) if _is_dated(run) else run.tables["summary"]
+    summary = paired_effects(_results(run)) if _is_dated(run) else run.tables["summary"]
     is_baseline = summary["condition"] == Fixed.BASELINE
     baseline = of_stage(summary[is_baseline], Stage.CONFIRM)
     blocked = summary[~is_baseline]

@@ -12,12 +12,13 @@ from interp.experiments.knockout.effects import (
     of_stage,
     sort_by_condition,
 )
-from interp.experiments.knockout.stages import Fixed, Stage
 from interp.report import style
+from interp.report.changes import other_task_sections
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
+from interp.stages import Fixed, Stage
 
 _MOST_OUTPUTS = 15
 
@@ -59,8 +60,9 @@ def draw(run: RunData) -> Report:
             digest,
             "Controls delete the blocked examples, or block equally many examples of one kind.",
         ),
+        *other_task_sections(run),
         _classes_section(classes),
-        *_scan_sections(effects.scan, note),
+        *_scan_sections(effects.scan, note, run.settings.get("screen") == "gradient"),
         _outputs_section(run, effects.best),
         prompt_section(run.episodes[0]),
     ]
@@ -111,15 +113,17 @@ def _classes_section(classes: pd.DataFrame) -> Section:
     return Section("classes", "What the model answers", figures.class_bars(classes), reading)
 
 
-def _scan_sections(scan: pd.DataFrame, interval_note: str) -> Iterator[Section]:
+def _scan_sections(scan: pd.DataFrame, interval_note: str, screened: bool) -> Iterator[Section]:
+    picked = "Only the layers that the gradient picked were tried. " if screened else ""
     layers = of_stage(scan, Stage.LAYER_SCAN)
     if len(layers):
         yield Section(
             "layers",
             "The scan: one layer at a time",
             figures.layer_curves(layers),
-            "The answer is forced here, and counts as right if each of its tokens is the model's "
-            f"first choice. The bands are not corrected for the number of layers. {interval_note}",
+            f"{picked}The answer is forced here, and counts as right if each of its tokens is the "
+            "model's first choice. The bands are not corrected for the number of layers. "
+            f"{interval_note}",
         )
     heads = of_stage(scan, Stage.HEAD_SCAN)
     if len(heads):
@@ -127,8 +131,9 @@ def _scan_sections(scan: pd.DataFrame, interval_note: str) -> Iterator[Section]:
             "heads",
             "The scan: one head at a time",
             figures.head_grids(heads),
-            "In the strongest layers. Red means that blocking helps. A dot marks a change that is "
-            "clear of zero after correcting for the number of heads.",
+            f"{'Those that the gradient picked' if screened else 'In the strongest layers'}. Red "
+            "means that blocking helps. A dot marks a change that is clear of zero after "
+            "correcting for the number of heads.",
         )
 
 

@@ -3,28 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import definition, read_files
+from interp.dataset.catalogue import definition, read_files, transfer_episodes
 from interp.dataset.confirmation import Split, split_prompts, split_task
 from interp.dataset.files.own_prompts import own_episodes
 from interp.dataset.variants import asking, only_kinds, without
 from interp.errors import InterpError
-from interp.experiments.knockout.analysis import class_shifts, knockout_effects, strongest
+from interp.experiments.knockout.analysis import class_shifts, strongest
 from interp.experiments.knockout.conditions import Condition, controls, degenerate
 from interp.experiments.knockout.settings import KnockoutSettings
-from interp.experiments.knockout.stages import Fixed, Stage
 from interp.experiments.setup import Setup
 from interp.model.engine.resolving import chosen_spans
+from interp.model.estimates import block_estimates
 from interp.model.interventions import Block
 from interp.model.runner import Runner
 from interp.outcome import Outcome
+from interp.paired import paired_effects
 from interp.result import Result
 from interp.settings.base import takes
 from interp.settings.layers import pick_layers
 from interp.settings.model import DEFAULT_MODEL
+from interp.stages import Fixed, Stage
+
+# The gradient ranks roughly, so the exact scan gets more to choose from than it passes on.
+_SCREENED_PER_CONFIRMED = 2
 
 
 @takes(KnockoutSettings)
@@ -58,9 +65,11 @@ def run(model: Any, settings: KnockoutSettings) -> Outcome:
         raise InterpError(
             f"A scan needs two {settings.query_kind} queries: one to scan on, and one to confirm."
         )
-    if not all(chosen_spans(block, episode) for episode in scanned + fresh):
+    other = transfer_episodes(settings, settings.transfer_task, settings.query_kind, len(fresh))
+    episodes = scanned + fresh + other
+    if not all(chosen_spans(block, episode) for episode in episodes):
         raise InterpError("Nothing would be blocked: a context has no such part of such examples.")
-    setup = Setup(model, settings, scanned + fresh)
+    setup = Setup(model, settings, episodes)
     setup.runner.check_answers()
     setup.warn_of_missed_spans("cannot be blocked")
     if settings.prompts is not None and not settings.scan:
@@ -82,12 +91,21 @@ def run(model: Any, settings: KnockoutSettings) -> Outcome:
     checks = controls(settings, block, chosen[0], fresh, setup.warn) if settings.controls else []
     for warning in degenerate(checks, fresh, settings):
         setup.warn(warning)
-    on_fresh = setup.runner.select(range(len(scanned), len(setup.episodes)))
-    trials.confirm(on_fresh, [Condition(Stage.CONFIRM, Fixed.BASELINE), *chosen, *checks])
+    first_other, baseline = len(scanned) + len(fresh), Condition(Stage.CONFIRM, Fixed.BASELINE)
+    on_fresh = setup.runner.select(range(len(scanned), first_other))
+    trials.confirm(on_fresh, [baseline, *chosen, *checks])
 
     results = trials.results()
-    tables = {"summary": knockout_effects(results), "classes": class_shifts(results)}
-    return setup.finish("knockout", tables | {"results": results}, {})
+    tables = {"summary": paired_effects(results), "classes": class_shifts(results)}
+    tables["results"] = results
+    if other:
+        transfer = _Trials(setup, settings, block)
+        transfer.confirm(
+            setup.runner.select(range(first_other, len(episodes))), [baseline, *chosen]
+        )
+        results = transfer.results()
+        tables |= {"transfer": paired_effects(results), "transfer_results": results}
+    return setup.finish("knockout", tables, {})
 
 
 def _with_heads(name: str, settings: KnockoutSettings) -> str:
@@ -114,15 +132,19 @@ class _Trials:
 
     def scan(self, runner: Runner, heads: list[int]) -> list[Condition]:
         """The conditions to confirm, the strongest layer first."""
-        settings = self._settings
-        layer_scan = [self._in_layer(layer) for layer in self._setup.layers]
+        settings, layers, cells = self._settings, self._setup.layers, None
+        if settings.screen == "gradient":
+            layers, cells = self._screen(runner, heads)
+        layer_scan = [self._in_layer(layer) for layer in layers]
         self._force(runner, [Condition(Stage.LAYER_SCAN, Fixed.BASELINE), *layer_scan], "Layers")
         ranked = self._ranked(layer_scan)
         best = ranked[: settings.confirm]
 
-        strong_layers = sorted(condition.layer for condition in ranked[: settings.head_layers])
-        if strong_layers and len(heads) > 1:
-            head_scan = [self._in_head(layer, head) for layer in strong_layers for head in heads]
+        if cells is None:
+            strong_layers = sorted(condition.layer for condition in ranked[: settings.head_layers])
+            cells = list(product(strong_layers, heads))
+        if cells and len(heads) > 1:
+            head_scan = [self._in_head(layer, head) for layer, head in cells]
             self._force(runner, head_scan, "Heads")
             best += self._ranked(head_scan)[: settings.confirm]
         runner.drop_contexts()
@@ -146,6 +168,16 @@ class _Trials:
         table = pd.DataFrame(self._rows)
         blank = table.fillna({"output": "", "final": "", "class": "", "cut_off": False})
         return blank.astype({"cut_off": bool})
+
+    def _screen(self, runner: Runner, heads: list[int]) -> tuple[list[int], list[tuple[int, int]]]:
+        """The layers, and the heads with their layers, that the gradient rates highest."""
+        layers, count = self._setup.layers, _SCREENED_PER_CONFIRMED * self._settings.confirm
+        total = np.zeros((len(layers), len(heads)))
+        for batch in runner.batches("Gradients", find_sinks=self._spares_sinks, keep=True):
+            total += block_estimates(batch, [self._block], layers).mean(axis=0)[:, heads, 0]
+        by_head = pd.DataFrame(total, index=layers, columns=heads)
+        best_layers = by_head.sum(axis="columns").abs().nlargest(count).index
+        return sorted(best_layers), sorted(by_head.stack().abs().nlargest(count).index)
 
     def _in_layer(self, layer: int) -> Condition:
         name = _with_heads(f"layer {layer}", self._settings)
@@ -179,7 +211,7 @@ class _Trials:
 
     def _ranked(self, conditions: Sequence[Condition]) -> list[Condition]:
         named = {condition.name: condition for condition in conditions}
-        effects = knockout_effects(pd.DataFrame(self._rows))
+        effects = paired_effects(pd.DataFrame(self._rows))
         best = strongest(effects[effects["condition"].isin(named)], len(named))
         return [named[name] for name in best["condition"]]
 

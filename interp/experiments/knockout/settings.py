@@ -5,11 +5,11 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
-from interp.settings.experiments import HeadScanSettings, HeadText
+from interp.settings.experiments import HeadScanSettings, HeadText, TransferSettings
 from interp.settings.output import Names
 
 
-class KnockoutSettings(HeadScanSettings):
+class KnockoutSettings(TransferSettings, HeadScanSettings):
     heads: HeadText = Field(
         "all", description="The heads to block in each layer, written as layers are."
     )
@@ -27,6 +27,9 @@ class KnockoutSettings(HeadScanSettings):
     scan: bool = Field(
         True, description="Search layer by layer. Without it, block all the layers given at once."
     )
+    screen: Literal["gradient"] | None = Field(
+        None, description="gradient scans only the layers and heads that one backward pass picks."
+    )
     confirm: int = Field(
         3, ge=1, description="Test this many of the scan's layers, and of its heads, again."
     )
@@ -41,7 +44,9 @@ class KnockoutSettings(HeadScanSettings):
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
         if not self.scan:
-            self._refuse(["confirm", "head_layers"], "Without a scan")
+            self._refuse(["confirm", "head_layers", "screen"], "Without a scan")
+        if self.screen == "gradient":
+            self._refuse(["head_layers"], "As the gradient ranks the heads of every layer")
         if not self.controls:
             self._refuse(["equal"], "Without controls")
         return self

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.experiments.knockout.effects import Effects, effects_of, episodes_of, fresh_queries
-from interp.experiments.knockout.stages import Fixed, Stage
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
+from interp.report.changes import on_other_task, what_changed
 from interp.report.wording import ONE_CONTEXT
 from interp.runs.data import ALL, RunData
 from interp.skew import LEAST_CONTEXTS
+from interp.stages import Fixed, Stage
 
 _CAUSES = {
     "accuracy_change": "Attention to simple examples causes some.",
@@ -37,6 +38,7 @@ def findings(run: RunData, effects: Effects) -> Iterator[str]:
             f"With those examples deleted, accuracy is {accuracy[Fixed.DELETED]:.2f} with the gaps "
             f"closed, and {accuracy[Fixed.MASKED]:.2f} with positions kept."
         )
+    yield from on_other_task(run)
     yield from _cautions(run)
 
 
@@ -127,24 +129,8 @@ def _what_was_blocked(run: RunData, baseline: pd.Series) -> str:
 
 
 def _in_one_condition(row: pd.Series, scan: pd.DataFrame) -> str:
-    text = (
-        f"In {row['condition']}, accuracy goes to {row['accuracy']:.2f}: it "
-        f"{_movement(row, 'accuracy_change')}. The answer's log-probability "
-        f"{_movement(row, 'logp_change')}."
-    )
+    text = f"In {row['condition']}, {what_changed(row)}"
     scanned = scan.set_index("condition")["accuracy_change"]
     if row["condition"] in scanned.index:
         text += f" The scan had given {scanned[row['condition']]:+z.2f} in accuracy."
     return text
-
-
-def _movement(row: pd.Series, change: str) -> str:
-    amount = style.estimate(row, change, "+z.2f")
-    if row[f"{change}_clear"]:
-        direction = "rises" if row[change] > 0 else "falls"
-        return f"clearly {direction}, by {amount}"
-    if row["contexts"] == 1:
-        return f"changes by {amount}, in one context, which gives no interval"
-    if row["contexts"] < LEAST_CONTEXTS:
-        return f"changes by {amount}, in fewer than the {LEAST_CONTEXTS} contexts that a test needs"
-    return f"changes by {amount}, too little to tell after correcting for the number of tests"

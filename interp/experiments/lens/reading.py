@@ -106,7 +106,7 @@ def _ranks_and_probabilities(
     padded = [tokens + [0] * (width - len(tokens)) for tokens in wanted]
     chosen = torch.tensor(padded, device=logits.device)
     own_logits = logits.gather(1, chosen)
-    above = [(logits > column[:, None]).sum(dim=1) for column in own_logits.unbind(dim=1)]
+    above = [(logits > column[:, None]).count_nonzero(dim=1) for column in own_logits.unbind(dim=1)]
     ranks = (torch.stack(above, dim=1) + 1).tolist()
     shares = probabilities.gather(1, chosen).tolist()
     for tokens, its_ranks, its_shares in zip(padded, ranks, shares, strict=True):

@@ -63,7 +63,9 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
     for axis in counts:
         for label, sweep in sweeps.items():
             if axis in sweep.axes:
-                yield from _curves_of(sweep, label, axis, panel_axes)
+                yield from _curves_of(
+                    sweep, label, axis, [name for name in panel_axes if name in sweep.axes]
+                )
 
 
 def _curves_of(sweep: Sweep, label: str, axis: str, panel_axes: list[str]) -> Curves:
@@ -71,7 +73,7 @@ def _curves_of(sweep: Sweep, label: str, axis: str, panel_axes: list[str]) -> Cu
     means = sweep.means(["model", *panel_axes, axis]).sort_values(axis, kind="stable")
     for (model, *values), rows in means.groupby(["model", *panel_axes], sort=False):
         condition = ", ".join(
-            f"{treatment}={value}" if treatment in ("ablate", "describe") else value
+            f"{treatment}={value}" if treatment in ("ablate", "describe", "repair") else value
             for treatment, value in zip(panel_axes, values, strict=True)
         )
         curve = curve_rows(rows, "accuracy", "accuracy", f"{condition} queries")

@@ -69,11 +69,15 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
         return _outcome("sweep-plan", settings, {}, [], [], {"summary": summary})
     episodes = [list(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
     fingerprints = list(map(grid.Cell.fingerprint, cells, episodes))
+    work = [(of_cell, cell.repairs) for of_cell, cell in zip(episodes, cells, strict=True)]
     engine = settings.part(EngineSettings)
     jobs = {name: worker.Job(model, engine, uuid.uuid4().hex) for name, model in models.items()}
 
     with open_pool(settings) as pool:
         identities = {name: _identify(pool, job) for name, job in jobs.items()}
+        if settings.repair:
+            for job in jobs.values():
+                _check_repairs(pool, job, cells[-1].repairs)
         table = pd.DataFrame(
             {"model": name, **cell.place, "key": grid.digest(identities[name], fingerprint)}
             for name in models
@@ -84,7 +88,7 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
         scored: list[Rows | worker.Failure] = []
         ran = {name: ModelRecord(identity) for name, identity in identities.items()}
         for name, keys in table.groupby("model", sort=False)["key"]:
-            scored += _compute(pool, store, name, jobs[name], ran[name], list(keys), episodes)
+            scored += _compute(pool, store, name, jobs[name], ran[name], list(keys), work)
 
     table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
     notes = _warn(table, ran)
@@ -141,6 +145,12 @@ def _identify(pool: Pool, job: worker.Job) -> worker.Identity:
     return identity
 
 
+def _check_repairs(pool: Pool, job: worker.Job, repairs: tuple[Any, ...]) -> None:
+    ((_, failure),) = pool(worker.check_repairs, {0: (job, repairs)})
+    if failure:
+        raise InterpError(failure.message)
+
+
 def _check_out(settings: SweepSettings, keys: set[str]) -> bool:
     """Whether to overwrite. An earlier sweep may go if this one holds all its finished cells."""
     if settings.out is None:
@@ -176,13 +186,14 @@ def _compute(
     job: worker.Job,
     record: ModelRecord,
     keys: list[str],
-    episodes: list[list[Episode]],
+    work: list[tuple[list[Episode], tuple[Any, ...]]],
 ) -> list[Rows | worker.Failure]:
-    """One model's cells. Models go one after another, so that a worker loads each once."""
+    """One model's cells, each with its episodes and repairs.
+
+    Models go one after another, so that a worker loads each once.
+    """
     outcomes: list[Any] = [store.get(key) for key in keys]
-    calls = {
-        n: (job, record.identity, episodes[n]) for n, rows in enumerate(outcomes) if rows is None
-    }
+    calls = {n: (job, record.identity, *work[n]) for n, rows in enumerate(outcomes) if rows is None}
     announce(f"{name}: {len(keys) - len(calls)} cells are stored, {len(calls)} to compute.")
     finished = pool(worker.run_cell, calls)
     for number, outcome in progress(finished, label="Cells", unit="cell", total=len(calls)):

@@ -25,7 +25,7 @@ from interp.settings.prompts import (
 
 COUNT_AXES = ("k", "k1", "k2", "kc")
 """Numbers of examples. Figures draw these along x."""
-TREATMENT_AXES = ("style", "describe", "example_order", "ablate", "query_kind")
+TREATMENT_AXES = ("style", "describe", "example_order", "ablate", "query_kind", "repair")
 """The form of the prompt, and the kind of query. Figures draw a line for each value."""
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
 
@@ -54,6 +54,9 @@ class Grid(Settings):
     )
     ablate: Axis[Ablation] = Field(("none",), description="none, content, operator.")
     query_kind: Axis[str] = Field(("composite",), description="composite, simple1, simple2, ...")
+    repair: Folder | None = Field(
+        None, description="The folder of a repair run. Every cell is scored without it and with it."
+    )
     seed: Axis[NonNegativeInt] = Field((0,), description="Seeds, whose contexts are pooled.")
     operators: str | None = Field(
         None, description=EpisodeSettings.model_fields["operators"].description

@@ -14,7 +14,9 @@ import torch
 from interp.dataset.episode import Episode
 from interp.errors import InterpError
 from interp.model.engine.memory import explained
+from interp.model.engine.repairing import check_made_for
 from interp.model.hooked import HookedModel
+from interp.model.interventions import Repair
 from interp.model.loading import prepare
 from interp.model.sources.devices import pick_device, pick_dtype
 from interp.model.sources.identity import files_digest, weights_digest
@@ -59,7 +61,20 @@ def identify(job: Job) -> Identity:
         return _open(job)[1]
 
 
-def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Scored | Failure:
+def check_repairs(job: Job, repairs: Sequence[Repair]) -> Failure | None:
+    """Whether they were made for this model. This loads its weights."""
+    with _lock:
+        try:
+            for repair in repairs:
+                check_made_for(repair, _open(job)[0].backend.weights_sample)
+        except InterpError as error:
+            return Failure(str(error))
+    return None
+
+
+def run_cell(
+    job: Job, identity: Identity, episodes: Sequence[Episode], repairs: Sequence[Repair] = ()
+) -> Scored | Failure:
     with _lock:
         try:
             model, its_identity = _open(job)
@@ -69,7 +84,7 @@ def run_cell(job: Job, identity: Identity, episodes: Sequence[Episode]) -> Score
                 )
                 return Failure(f"This worker's model differs from the first's in {differing}.")
             with explained():
-                return _score(model, episodes, job.engine.layout)
+                return _score(model, episodes, repairs, job.engine.layout)
         except InterpError as error:
             return Failure(str(error))
 
@@ -80,11 +95,13 @@ def release() -> None:
     torch.cuda.empty_cache()
 
 
-def _score(model: HookedModel, episodes: Sequence[Episode], layout: str) -> Scored:
+def _score(
+    model: HookedModel, episodes: Sequence[Episode], repairs: Sequence[Repair], layout: str
+) -> Scored:
     warnings: list[str] = []
     runner = model.runner(episodes, layout, warnings.append)
     runner.check_answers(every_candidate=True)
-    rows = rows_by_context(runner.decode(every_candidate=True))
+    rows = rows_by_context(runner.decode(repairs, every_candidate=True))
     return Scored(rows, runner.layout, model.backend.record()["guard"], warnings)
 
 

@@ -29,6 +29,11 @@ def largest_step(rows: pd.DataFrame) -> pd.DataFrame:
     return ordered.iloc[[after - 1, after]]
 
 
+def has_shares(summary: pd.DataFrame) -> bool:
+    """Whether the corruption lowered the answer at all. A scan is too small to ask for more."""
+    return bool(summary["gap"].iloc[0] > ROUNDING)
+
+
 def accumulates(site: str, rows: pd.DataFrame) -> bool:
     """In the residual stream, a step between layers shows information arriving or being read."""
     return site in ("resid_pre", "resid_post") and bool((rows["head"] == ALL).all())
@@ -36,6 +41,8 @@ def accumulates(site: str, rows: pd.DataFrame) -> bool:
 
 def proposals(summary: pd.DataFrame, site: str) -> pd.DataFrame:
     """Each place's strongest layer or heads, and in the residual stream its largest step too."""
+    if not has_shares(summary):
+        return summary.iloc[:0]
     chosen = []
     for _, rows in summary.groupby("place", sort=False):
         chosen.append(strongest(rows, 1 if (rows["head"] == ALL).all() else _MOST_HEADS))

@@ -80,8 +80,8 @@ def _split(settings: TraceSettings) -> Split:
     if not settings.confirm:
         return Split([episode_for(number) for number in range(settings.contexts)], fresh=[])
     # A confirmation tries few cells, so it can afford the contexts that a claim needs.
-    split = split_task(episode_for, 3 * settings.contexts, settings.queries)
-    return replace(split, scan=split.scan[: settings.contexts])
+    contexts = settings.contexts
+    return split_task(episode_for, contexts, settings.queries, fresh_contexts=3 * contexts)
 
 
 def _answered(episodes: list[Episode], kind: str | None) -> list[Episode]:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from interp.experiments.trace import figures, verdicts
-from interp.experiments.trace.analysis import CELL, strongest
+from interp.experiments.trace.analysis import CELL, has_shares, strongest
 from interp.recovery import has_gap
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import ALL, RunData
+from interp.skew import LEAST_CONTEXTS
 
 _MOST_ROWS = 10
 _SHARE = "0 leaves the answer as unlikely as the corruption made it, and 1 restores it."
@@ -20,7 +21,7 @@ MEASURES = {
     "trace": Measure(
         "Copying from the clean run, one layer at a time",
         "share recovered",
-        f"{_SHARE} This is the scan. A run without a clear gap, or by head, has no curve.",
+        f"{_SHARE} This is the scan. A run without a gap, or by head, has no curve.",
     ),
 }
 
@@ -28,7 +29,7 @@ MEASURES = {
 def draw(run: RunData) -> Report:
     """The scan's map, then what fresh contexts confirm of it, then the two prompts."""
     summary, fresh = run.tables["summary"], run.tables.get("confirmed")
-    sections = list(_scan_sections(run)) if has_gap(summary.iloc[0]) else []
+    sections = list(_scan_sections(run)) if has_shares(summary) else []
     if fresh is not None and has_gap(fresh.iloc[0]):
         note = style.interval_note(fresh["contexts"].min(), run.own_prompts)
         sections.append(
@@ -55,7 +56,7 @@ def curves(runs: Mapping[str, RunData]) -> Curves:
 
 def _curves_of(run: RunData) -> Curves:
     summary = run.tables["summary"]
-    if has_gap(summary.iloc[0]):
+    if has_shares(summary):
         for place, rows in summary[summary["head"] == ALL].groupby("place", sort=False):
             yield curve_rows(rows, "recovered", "trace", place)
 
@@ -75,7 +76,11 @@ def _scan_sections(run: RunData) -> Iterator[Section]:
             "first pair's."
         )
     yield Section("map", "The scan, by place and layer", figures.place_map(summary), reading)
-    note = style.interval_note(summary["contexts"].min(), run.own_prompts)
+    contexts = summary["contexts"].min()
+    note = style.interval_note(contexts, run.own_prompts)
+    if contexts < LEAST_CONTEXTS:
+        note = f"Bands need a scan of {LEAST_CONTEXTS} contexts."
+        summary = summary.drop(columns=["recovered_low", "recovered_high"])
     yield Section(
         "layers",
         "The same as curves",

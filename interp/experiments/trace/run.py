@@ -59,16 +59,15 @@ def run(model: Any, settings: TraceSettings) -> Outcome:
 
     results = pd.DataFrame(tracing.scan(range(scanned)))
     tables = {"summary": recovered(results, CELL)}
-    if has_gap(tables["summary"].iloc[0]):
-        proposed = proposals(tables["summary"], settings.site)
-        cells = [Cell(*cell) for cell in proposed[CELL].itertuples(index=False)]
-        if cells and prompts.fresh:
-            fresh = pd.DataFrame(tracing.confirm(range(scanned, contexts), cells))
-            tables |= {"confirmed": confirmed(fresh, CELL), "confirmed_results": fresh}
-    else:
+    proposed = proposals(tables["summary"], settings.site)
+    cells = [Cell(*cell) for cell in proposed[CELL].itertuples(index=False)]
+    if cells and prompts.fresh:
+        fresh = pd.DataFrame(tracing.confirm(range(scanned, contexts), cells))
+        tables |= {"confirmed": confirmed(fresh, CELL), "confirmed_results": fresh}
+    if not has_gap(tables.get("confirmed", tables["summary"]).iloc[0]):
         setup.warn(
             "The corruption does not clearly lower the answer's log-probability, so a share of "
-            "what it takes away means little, and nothing is confirmed."
+            "what it takes away means little."
         )
 
     # A user's sentences may go on after the answer, which exact grading would count against them.

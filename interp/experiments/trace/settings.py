@@ -15,8 +15,7 @@ from interp.settings.sites import BY_HEAD, check_changeable, in_attention, site_
 
 class TraceSettings(CausalSettings):
     k: int = CausalSettings.like("k", 5)
-    queries: int = CausalSettings.like("queries", 8)
-    contexts: int = CausalSettings.like("contexts", 4)
+    contexts: int = CausalSettings.like("contexts", 3)
     query_kind: str | None = Field(
         None, description="The kind of query to ask. Default: composite, or all of your own."
     )

@@ -25,7 +25,7 @@ def findings(run: RunData) -> Iterator[str]:
     corruption = _CORRUPTIONS.get(run.settings.get("corrupt", ""), "Your corruption")
     lowered = f"{corruption} lowers the answer's log-probability by {_number(first, 'gap')}."
     if not has_gap(first):
-        yield f"{lowered} That is not clearly above zero, so no share of it is given."
+        yield f"{lowered} That is not clearly above zero, so no share of it is claimed."
     elif fresh is None:
         yield lowered
         yield from _in_the_scan(summary)

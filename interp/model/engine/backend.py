@@ -1,15 +1,19 @@
 """A model's weights, loaded on first use, and the routes that the guard allows on them."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, cast
+
+import numpy as np
 
 from interp.errors import InterpError
 from interp.model.engine.architectures import Architecture
-from interp.model.engine.bridge import Bridge
+from interp.model.engine.bridge import Bridge, evaluating
 from interp.model.engine.guard import Route, Verdict, examine
 from interp.model.engine.memory import Chunk
 from interp.model.engine.passes import Kernels, Passes
 from interp.model.engine.reference import Loaded, short_prompts
+from interp.model.engine.repairing import weights_sample
 from interp.model.engine.users_hooks import has_hooks
 from interp.model.text.tokens import Tokens
 
@@ -60,7 +64,7 @@ class Backend:
 
     def passes(self, depth: int | None = None) -> Passes:
         """Tree passes through the first `depth` layers, or through all."""
-        bridge, verdict = self.load().eval(), self.verdict
+        bridge, verdict = evaluating(self.load()), self.verdict
         if verdict is None:
             raise InterpError(f"The tree layout cannot run: {self._users_reason()}.")
         refusal = None
@@ -75,6 +79,11 @@ class Backend:
             raise InterpError(
                 "Attention cannot be blocked in this model: hiding a whole context changes nothing."
             )
+
+    @cached_property
+    def weights_sample(self) -> np.ndarray:
+        """What a repair knows its model by."""
+        return weights_sample(self.load())
 
     def record(self) -> dict[str, Any]:
         """What a run records of how its model was run."""

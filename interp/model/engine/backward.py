@@ -41,16 +41,27 @@ class GradientReader(Reader, Protocol):
 
 
 def run_backward(
-    bridge: Bridge, passes: Passes | None, metric: Metric, reader: GradientReader, edit: Edit | None
+    bridge: Bridge,
+    passes: Passes | None,
+    metric: Metric,
+    reader: GradientReader,
+    edit: Edit | None,
+    context: Any = None,
 ) -> None:
-    """`passes` is None in the plain layout."""
+    """Run every query forwards and backwards.
+
+    Args:
+        passes: None in the plain layout.
+        context: Its cache, if it has been run and the reader wants nothing from inside it.
+    """
     with _differentiating(bridge):
         if passes is None:
             with explained():
                 _plain(bridge, metric, reader, edit)
         else:
             edited = passes.edited(edit)
-            edited.fit(lambda: _tree(edited, metric, reader), undo=reader.reset)
+            held = None if edit and edit.changes_context else context
+            edited.fit(lambda: _tree(edited, metric, reader, held), undo=reader.reset)
 
 
 def _plain(bridge: Bridge, metric: Metric, reader: GradientReader, edit: Edit | None) -> None:
@@ -59,9 +70,10 @@ def _plain(bridge: Bridge, metric: Metric, reader: GradientReader, edit: Edit | 
         _backward([metric.total(list(rows), logits)], None, reader.taps())
 
 
-def _tree(passes: Passes, metric: Metric, reader: GradientReader) -> None:
+def _tree(passes: Passes, metric: Metric, reader: GradientReader, context: Any) -> None:
     """The packs' gradients gather on the context's keys and values, then go through it once."""
-    context = passes.context(metric.continuations.tokens.prefix, reader)
+    if context is None:
+        context = passes.context(metric.continuations.tokens.prefix, reader)
     context_taps, detached = reader.taps(), _detached(context)
     ends = _differentiable(detached)
     sums = [torch.zeros_like(end) for end in ends]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         """The transformers model, whose modules the bridge has wrapped in its own."""
         blocks: Sequence[Any]
         """One module per layer, with `mlp`, and with `attn` unless a hybrid's layer has none."""
+        ln_final: torch.nn.Module
         unembed: torch.nn.Module
         cfg: Any
         """The sizes `n_heads`, `d_head` and `d_model`, and the `dtype` of activations."""
@@ -37,6 +38,12 @@ else:
 def device_of(bridge: Bridge) -> torch.device:
     """Where inputs go, and where results are gathered."""
     return next(bridge.original_model.parameters()).device
+
+
+def evaluating(bridge: Bridge) -> Bridge:
+    """With dropout off, whatever a user did to it. Looking is far quicker than setting."""
+    is_training = any(module.training for module in bridge.original_model.modules())
+    return bridge.eval() if is_training else bridge
 
 
 def attentions(bridge: Bridge) -> dict[int, torch.nn.Module]:

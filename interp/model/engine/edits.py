@@ -13,7 +13,7 @@ from torch import Tensor
 
 from interp.errors import InterpError
 from interp.model.engine.bridge import Bridge
-from interp.model.engine.hook_points import Site, hook_point
+from interp.model.engine.hook_points import NO_MASK, Site, changing_mask, hook_point
 from interp.model.engine.packing import Pack, Step, line
 from interp.model.text.selection import NONE, Selection
 from interp.model.text.tokens import Tokens
@@ -106,8 +106,7 @@ class Edit:
         with ExitStack() as stack:
             for layer, hidden in self._hidden(rows, depth).items():
                 attention = self._bridge.blocks[layer].attn
-                hide = partial(_hide, hidden)
-                stack.enter_context(attention.register_forward_pre_hook(hide, with_kwargs=True))
+                stack.enter_context(changing_mask(attention, partial(_hide, hidden)))
                 if verify:
                     point = hook_point(self._bridge, layer, ["attn.hook_pattern"], "attention")
                     stack.enter_context(point.register_forward_hook(partial(_verify, hidden)))
@@ -176,13 +175,10 @@ def _at(chosen: Bool[np.ndarray, " shared"], positions: np.ndarray) -> np.ndarra
     return np.append(chosen, False)[np.minimum(positions, len(chosen))]
 
 
-def _hide(hidden: Tensor, _module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """By the mask: on OPT, edits to the scores or the weights do nothing."""
-    mask = kwargs.get("attention_mask")
-    if mask is None or not mask.is_floating_point() or mask.shape[-2:] != hidden.shape[-2:]:
-        raise InterpError("Attention cannot be blocked in this model: it takes no additive mask.")
-    masked = torch.where(hidden.to(mask.device), torch.finfo(mask.dtype).min, mask)
-    return args, {**kwargs, "attention_mask": masked}
+def _hide(hidden: Tensor, mask: Tensor) -> Tensor:
+    if mask.shape[-2:] != hidden.shape[-2:]:
+        raise InterpError(NO_MASK)
+    return torch.where(hidden.to(mask.device), torch.finfo(mask.dtype).min, mask)
 
 
 def _verify(hidden: Tensor, _module: Any, _inputs: Any, pattern: Tensor) -> None:

@@ -1,11 +1,12 @@
 """Where a site is in a model, and its value as one row per token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from jaxtyping import Shaped
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from interp.errors import InterpError, unknown
 from interp.model.engine.bridge import Bridge
@@ -21,7 +22,10 @@ _HOOKS = {
     "resid_post": ("hook_out",),
     "keys": ("attn.k.hook_out",),
     "values": ("attn.v.hook_out",),
+    # For a repair alone. After any norm, which would undo a scaling.
+    "q": ("attn.q_norm.hook_out", "attn.q.hook_out"),
 }
+NO_MASK = "Attention cannot be blocked in this model: it takes no additive mask."
 
 
 def hook_point(bridge: Bridge, layer: int, names: Sequence[str], what: str) -> torch.nn.Module:
@@ -31,6 +35,18 @@ def hook_point(bridge: Bridge, layer: int, names: Sequence[str], what: str) -> t
         if point is not None:
             return point
     raise InterpError(f"TransformerLens has no hook for {what} in layer {layer} of this model.")
+
+
+def changing_mask(attention: Any, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
+    """Pass a layer's mask through `change`. On OPT, edits to the scores or weights do nothing."""
+
+    def before(_module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        mask = kwargs.get("attention_mask")
+        if mask is None or not mask.is_floating_point():
+            raise InterpError(NO_MASK)
+        return args, {**kwargs, "attention_mask": change(mask)}
+
+    return attention.register_forward_pre_hook(before, with_kwargs=True)
 
 
 def count_heads(bridge: Bridge, site: str) -> int:
@@ -44,10 +60,12 @@ class Site:
     """One site in one layer."""
 
     def __init__(self, bridge: Bridge, name: str, layer: int) -> None:
-        self.name, self.is_hook = site_name(name), name not in _HOOKS
-        self._d_head = bridge.cfg.d_head if name in BY_HEAD else None
+        self.name, self.is_hook = name, name not in _HOOKS
+        self._d_head = bridge.cfg.d_head if name in (*BY_HEAD, "q") else None
+        if name == "q":
+            _check_norm_of_q(bridge.blocks[layer].attn)
         self.point = (
-            _named(bridge, name, layer)
+            _named(bridge, site_name(name), layer)
             if self.is_hook
             else hook_point(bridge, layer, _HOOKS[name], name)
         )
@@ -57,6 +75,8 @@ class Site:
     def rows(self, value: Any, count: int) -> Shaped[Tensor, "row ..."]:
         """The hook's value in a pass of `count` tokens, with the tokens first."""
         # Some models flatten the batch axis before the MLP, and `z` may come split by head.
+        if self._has_heads_first(value, count):
+            return value[0].transpose(0, 1)
         if self._d_head:
             return value.reshape(count, -1, self._d_head)
         if not self.is_hook:
@@ -70,6 +90,8 @@ class Site:
 
     def restore(self, rows: Shaped[Tensor, "row ..."], value: Tensor) -> Tensor:
         """The inverse of `rows`."""
+        if self._has_heads_first(value, len(rows)):
+            return rows.transpose(0, 1)[None]
         if not self.is_hook:
             return rows.reshape(value.shape)
         seen = self._conversion.convert(value) if self._conversion else value
@@ -77,6 +99,12 @@ class Site:
         if axis != 0:
             rows = rows.reshape(seen.movedim(axis, 1).shape).movedim(1, axis)
         return self._conversion.revert(rows).reshape(value.shape) if self._conversion else rows
+
+    def _has_heads_first(self, value: Any, count: int) -> bool:
+        if self.name != "q" or value.ndim != 4:
+            return False
+        # With as many tokens as heads, only the strides tell: the projection had tokens first.
+        return value.shape[1] != count or (value.shape[2] == count and not value.is_contiguous())
 
     def _token_axis(self, value: Any, count: int) -> int:
         shape = tuple(value.shape) if torch.is_tensor(value) else ()
@@ -96,6 +124,14 @@ class Site:
                 f"{list(shape)}."
             )
         return axes[0]
+
+
+def _check_norm_of_q(attention: Any) -> None:
+    """transformers' own RMS norms keep their input's strides. Other norms may not."""
+    norm = getattr(getattr(attention, "q_norm", None), "original_component", None)
+    name = type(norm).__name__
+    if norm is not None and (isinstance(norm, torch.nn.RMSNorm) or not name.endswith("RMSNorm")):
+        raise InterpError(f"Attention cannot be sharpened in a model that gives q a {name}.")
 
 
 def _named(bridge: Bridge, site: str, layer: int) -> torch.nn.Module:

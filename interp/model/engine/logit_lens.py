@@ -14,7 +14,8 @@ from interp.model.engine.kernels import Forwards, swapped
 from interp.model.engine.memory import explained
 from interp.model.engine.passes import hooked
 
-_ROWS = 512
+# More would make each tensor of logits so large that the system maps its memory anew.
+_ROWS = 128
 
 
 def lens_logits(

@@ -39,7 +39,8 @@ class LogProbability:
         """What these continuations add to the sum over all queries."""
         tokens = [self.continuations.listed[number].options[0] for number in numbers]
         log_probs = logits.log_softmax(dim=-1)[range(len(numbers)), tokens]
-        return log_probs @ log_probs.new_tensor([self._signs[number] for number in numbers])
+        signs = [self._signs[number] for number in numbers]
+        return log_probs @ torch.tensor(signs, device=logits.device)
 
 
 class OfLogits:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -17,6 +17,7 @@ from interp.errors import InterpError
 from interp.model.engine.bridge import Bridge, as_row, device_of
 from interp.model.engine.calling import Unembedding, forward
 from interp.model.engine.edits import Edit
+from interp.model.engine.hook_points import changing_mask
 from interp.model.engine.kernels import fast_linears, fused_attention, swapped
 from interp.model.engine.memory import Chunk
 from interp.model.engine.packing import Pack, Step, line
@@ -25,7 +26,15 @@ from interp.model.text.tokens import Ids
 T = TypeVar("T")
 Hook = Callable[[Any], Any]
 """It sees a module's output. Anything but None that it returns takes the output's place."""
-Hooks = Sequence[tuple[torch.nn.Module, Hook]]
+
+
+class OnMask(NamedTuple):
+    """For an attention module, in place of a hook: from its additive mask to another."""
+
+    change: Callable[[Tensor], Tensor]
+
+
+Hooks = Sequence[tuple[torch.nn.Module, Hook | OnMask]]
 
 
 @runtime_checkable
@@ -46,7 +55,7 @@ class Reader(Protocol):
 
 
 @contextmanager
-def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
+def hooked(hooks: Hooks) -> Iterator[None]:
     """Attach hooks for one pass. They are PyTorch's own, so a user's hooks stay as they are."""
 
     def show_output(hook: Hook, _module: Any, _inputs: Any, output: Any) -> Any:
@@ -54,7 +63,10 @@ def hooked(hooks: Iterable[tuple[torch.nn.Module, Hook]]) -> Iterator[None]:
 
     with ExitStack() as stack:
         for point, hook in hooks:
-            stack.enter_context(point.register_forward_hook(partial(show_output, hook)))
+            if isinstance(hook, OnMask):
+                stack.enter_context(changing_mask(point, hook.change))
+            else:
+                stack.enter_context(point.register_forward_hook(partial(show_output, hook)))
         yield
 
 
@@ -152,10 +164,7 @@ class Passes:
             # The bridge takes one mask, so a layer with another window has its own swapped in.
             for block, window in zip(bridge.blocks, self._windows, strict=False):
                 if window != first:
-                    swap = _swap_mask(masks[window])
-                    stack.enter_context(
-                        block.attn.register_forward_pre_hook(swap, with_kwargs=True)
-                    )
+                    stack.enter_context(changing_mask(block.attn, masks[window].to))
             # After the masks, which it changes, and before the reader, which sees its changes.
             if self._edit:
                 stack.enter_context(self._edit.applied(pack, len(self._windows)))
@@ -177,10 +186,3 @@ class Passes:
         dtype = self._bridge.cfg.dtype
         hidden = as_row(~pack.visible(window), self._bridge)[None]
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)
-
-
-def _swap_mask(mask: Tensor) -> Callable[..., Any]:
-    def swap(_module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        return args, {**kwargs, "attention_mask": mask.to(kwargs["attention_mask"].device)}
-
-    return swap

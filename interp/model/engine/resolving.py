@@ -16,6 +16,7 @@ from interp.errors import InterpError, unknown
 from interp.model.engine.backend import Backend
 from interp.model.engine.edits import ActivationEdit, Edit, MaskEdit, Rewrite
 from interp.model.engine.hook_points import count_heads
+from interp.model.engine.repairing import check_made_for, repair_edits
 from interp.model.engine.rewrites import (
     Call,
     Vectors,
@@ -24,7 +25,16 @@ from interp.model.engine.rewrites import (
     flat_vectors,
     head_vectors,
 )
-from interp.model.interventions import Ablate, Apply, Block, Intervention, Patch, SiteChange, Steer
+from interp.model.interventions import (
+    Ablate,
+    Apply,
+    Block,
+    Intervention,
+    Patch,
+    Repair,
+    SiteChange,
+    Steer,
+)
 from interp.model.text.locating import spans_at
 from interp.model.text.selection import NONE, Selection
 from interp.model.text.tokenised import TokenisedEpisode
@@ -78,14 +88,18 @@ class Resolver:
         edits: list[MaskEdit | ActivationEdit] = []
         for change in changes:
             if isinstance(change, Block):
-                edits.append(self._mask_edit(change))
+                edits.append(self.mask_edit(change))
+            elif isinstance(change, Repair):
+                check_made_for(change, self.backend.weights_sample)
+                rows = changeable(self.tokenised, [At("query"), At("answer")], generating=True)
+                edits += repair_edits(change, rows)
             elif isinstance(change, ActivationEdit):
                 edits.append(change)
             else:
                 edits += self._activation_edits(change)
         return Edit(self.backend.load(), self.tokenised.tokens, edits)
 
-    def _mask_edit(self, block: Block) -> MaskEdit:
+    def mask_edit(self, block: Block) -> MaskEdit:
         self.backend.check_can_block()
         if block.source not in _SOURCES:
             raise unknown("source", str(block.source), _SOURCES)

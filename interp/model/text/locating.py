@@ -117,7 +117,9 @@ def _queries(place: Place, episode: Episode) -> list[int]:
     parts = [span.part for query in episode.queries for span in query.spans]
     if place.parts is not None and not parts:
         raise _no_token([place], episode, 0)
-    _known("position, or part of a query,", place.parts, dict.fromkeys(parts))
+    for part in place.parts or ():
+        if part not in parts:
+            raise unknown("position", part, dict.fromkeys(["last", "mean", "all", *parts]))
     kinds = _known("kind of query", place.kinds, dict.fromkeys(episode.kinds))
     if not kinds:
         raise InterpError(f"{place!r} picks no query.")

@@ -11,12 +11,13 @@ import interp
 from interp import Block
 from interp.cli.main import main
 from interp.dataset.catalogue import sample_episodes
-from interp.experiments.knockout.analysis import knockout_effects, strongest
-from interp.experiments.knockout.stages import Fixed
+from interp.experiments.knockout.analysis import strongest
 from interp.model import contexts
+from interp.paired import paired_effects
 from interp.registry import draw
 from interp.report.page import render_page
 from interp.settings.prompts import PromptSettings
+from interp.stages import Fixed
 
 SMALL = {"k": 2, "kc": 2, "queries": 2, "contexts": 2}
 SCAN = {**SMALL, "sinks": True, "confirm": 1, "head_layers": 1}
@@ -105,7 +106,7 @@ def test_an_effect_is_clear_only_after_correction():
             for name, values in changes.items()
             for n, value in enumerate(values)
         ]
-        return knockout_effects(pd.DataFrame(rows).assign(stage="confirm", layer=0, head=0))
+        return paired_effects(pd.DataFrame(rows).assign(stage="confirm", layer=0, head=0))
 
     assert effects(idle=0)["logp_change_clear"].tolist() == [False, True]
     assert stats.ttest_1samp([1, 1.4, 1.8, 2.2, 2.6, 3], 0).pvalue > 0.05 / 42

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from interp import registry
-from interp.experiments.knockout.analysis import class_shifts, knockout_effects
+from interp.experiments.knockout.analysis import class_shifts
 from interp.experiments.knockout.effects import classes_of, effects_of
 from interp.experiments.knockout.report import answer
+from interp.paired import paired_effects
 from interp.runs.folder import read_run
 
 RUNS = Path(__file__).parents[2] / "runs"
@@ -29,7 +30,7 @@ def run_with(right, contexts=12):
             texts = dict.fromkeys(["query", "answer", "output"], "text")
             rows.append(labels | place | graded | texts | {"logp_answer": noise.normal(-5)})
     results = pd.DataFrame(rows)
-    tables = {"summary": knockout_effects(results), "classes": class_shifts(results)}
+    tables = {"summary": paired_effects(results), "classes": class_shifts(results)}
     episodes = [STORED.episodes[0]] * contexts
     return replace(STORED, tables=tables | {"results": results}, episodes=episodes)
 

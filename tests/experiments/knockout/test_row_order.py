@@ -10,11 +10,12 @@ import pytest
 
 import interp
 from interp import registry
-from interp.experiments.knockout.analysis import knockout_effects, strongest
-from interp.experiments.knockout.stages import Fixed, Stage
+from interp.experiments.knockout.analysis import strongest
+from interp.paired import paired_effects
 from interp.report.page import render_page
 from interp.runs.csv_files import write_table
 from interp.runs.folder import read_run, write_run
+from interp.stages import Fixed, Stage
 
 STORED = Path(__file__).parents[2] / "runs" / "knockout-1"
 
@@ -78,12 +79,12 @@ def test_a_saved_run_keeps_the_rank_of_layers_that_nearly_tie(tmp_path):
     scan = scored(Stage.LAYER_SCAN, -1, before, -1.0)
     for layer in range(6):
         scan += scored(Stage.LAYER_SCAN, layer, before + (np.arange(12) == layer), -random.random())
-    ranked = strongest(knockout_effects(pd.DataFrame(scan)).query("layer >= 0"), 6)["layer"]
+    ranked = strongest(paired_effects(pd.DataFrame(scan)).query("layer >= 0"), 6)["layer"]
     logp = pd.DataFrame(scan).query("layer >= 0").groupby("layer")["logp_answer"].mean()
     assert ranked.tolist() == logp.sort_values(ascending=False).index.tolist()
     fresh = [row for layer in [-1, *ranked] for row in scored(Stage.CONFIRM, layer, before, -1.0)]
     results = pd.DataFrame(scan + fresh)
-    tables = {"summary": knockout_effects(results).iloc[::-1]}
+    tables = {"summary": paired_effects(results).iloc[::-1]}
     write_run(replace(read_run(STORED), tables=tables), {}, tmp_path / "run", overwrite=False)
 
     with pytest.warns(UserWarning, match="the same model and options"):

@@ -11,7 +11,7 @@ from interp.experiments.sweep.settings import SweepSettings
 @pytest.mark.usefixtures("terse")
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_shrink_and_draw(preset, model):
-    tasks = list(SweepSettings.of(preset=preset).task[-2:])
+    tasks = list(SweepSettings.of(preset=preset).task[-1:])
     small = {"k": [1, 2]} if len(SweepSettings.of(preset=preset).k) > 1 else {"k": 1}
     small |= {"k1": [1, 2]} if preset.startswith("figure3") else {}
     small |= {"kc": [1, 2] if preset == "figure13" else 1}

@@ -184,10 +184,10 @@ def test_changed_weights_are_not_mistaken_for_the_old(model_folder, tmp_path, co
 def test_failed_cells_are_reported_and_the_others_finish(model_folder, tmp_path, monkeypatch):
     score = worker._score
 
-    def short_of_memory(model, episodes, layout):
+    def short_of_memory(model, episodes, layout, repairs):
         if episodes[0].context.count("input:") == 5:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return score(model, episodes, layout)
+        return score(model, episodes, layout, repairs)
 
     monkeypatch.setattr(worker, "_score", short_of_memory)
     options = {**SMALL, "k": [1, 2, 90, 3], "model": model_folder, "out": tmp_path / "run"}

@@ -49,8 +49,8 @@ def test_describe_is_an_axis_that_compares_with_a_stored_sweep(model, tmp_path):
 def test_reports_count_both_failures(model, monkeypatch):
     score = worker._score
 
-    def failing(model, episodes, layout):
-        scored = score(model, episodes, layout)
+    def failing(model, episodes, layout, repairs):
+        scored = score(model, episodes, layout, repairs)
         words = " ".join(episodes[0].queries[0].items)
         scored.rows[0]["output"] = f"Step1: * {words} -> Step2: a b -> Step3: ???"
         return scored

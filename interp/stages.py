@@ -1,4 +1,4 @@
-"""The stages of a knockout and its conditions of fixed name, as its tables spell them."""
+"""The stages of a causal test and its conditions of fixed name, as tables spell them."""
 
 from enum import StrEnum
 

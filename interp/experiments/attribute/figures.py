@@ -1,0 +1,116 @@
+"""The figures of an attribution's report, and its shaded prompts."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+
+from interp.dataset.episode import Episode
+from interp.experiments.attribute.analysis import head_name
+from interp.report import style
+from interp.report.panels import panels, place
+from interp.report.prompt import card, cards, example_heading
+from interp.runs.data import ALL
+from interp.stages import Stage
+
+_MOST_HEADS = 12
+_DARKEST = 0.6
+
+
+def against_exact(tested: pd.DataFrame, estimate_title: str, diagonal: bool) -> go.Figure:
+    """A point for each tested head, with both values from the fresh contexts."""
+    figure = go.Figure()
+    looks = {Stage.CONFIRM: ("strongest heads", style.INK), Stage.CONTROL: ("random", style.SKY)}
+    for stage, rows in tested.groupby("stage"):
+        name, tone = looks[stage]
+        figure.add_scatter(
+            x=rows["estimate"].tolist(),
+            y=rows["logp_change"].tolist(),
+            name=name,
+            text=rows["condition"].tolist(),
+            mode="markers+text" if stage == Stage.CONFIRM else "markers",
+            textposition="middle left",
+            cliponaxis=False,
+            error_y=style.error_bars(rows, "logp_change", color=tone, width=0),
+            marker={"color": tone, "size": 9},
+        )
+    if diagonal:
+        ends = tested["estimate"].agg(["min", "max"]).tolist()
+        line = {"color": style.GREY, "dash": "dot"}
+        figure.add_scatter(x=ends, y=ends, name="equal", mode="lines", line=line)
+    figure.update_xaxes(title_text=estimate_title)
+    return style.styled(figure.update_yaxes(title_text="exact change in log-probability"), 400)
+
+
+def examples_by_head(effects: np.ndarray, layers: np.ndarray, episode: Episode) -> go.Figure:
+    """One context's map, [example, layer, head], in the heads where it is strongest."""
+    by_head = effects.reshape(len(effects), -1)
+    strongest = np.sort(np.argsort(-np.abs(by_head).sum(axis=0))[:_MOST_HEADS])
+    indexes, heads = np.unravel_index(strongest, effects.shape[1:])
+    kinds = {span.example: span.kind for span in episode.spans}
+    names = [style.label(example_heading(*example)) for example in kinds.items()]
+    heat = go.Heatmap(
+        z=by_head[:, strongest].T.tolist(),
+        x=list(range(len(kinds))),
+        hovertext=[names] * len(strongest),
+        colorscale="RdBu",
+        reversescale=True,
+        zmid=0,
+        colorbar={"title": "estimate", "thickness": 12},
+        hovertemplate="%{hovertext}: %{z:.3f}<extra></extra>",
+    )
+    figure = style.named_rows(go.Figure(heat), pd.Series(map(head_name, layers[indexes], heads)))
+    figure.update_xaxes(tickvals=list(range(len(names))), ticktext=names, tickangle=-60)
+    figure.update_xaxes(title_text="example", zeroline=False, showgrid=False)
+    return style.styled(figure.update_yaxes(showgrid=False), 200 + 22 * len(strongest))
+
+
+def group_bars(groups: pd.DataFrame) -> go.Figure:
+    """The estimates summed over all heads, in a panel each for kinds, parts and distances."""
+    totals, ways = groups[groups["head"] == ALL], ["kind", "part", "distance"]
+    figure = panels([f"by {way}" for way in ways], 240)
+    for index, way in enumerate(ways):
+        rows = totals[totals["by"] == way]
+        rows = rows.sort_values("group", key=pd.to_numeric if way == "distance" else None)
+        row, column = place(index)
+        figure.add_bar(
+            x=[style.label(str(name)) for name in rows["group"]],
+            y=rows["estimate"].tolist(),
+            marker_color=[style.colour(name) for name in rows["group"]],
+            error_y=style.error_bars(rows, "estimate", width=0, thickness=1),
+            row=row,
+            col=column,
+        )
+    figure.update_xaxes(type="category").update_yaxes(title_text="estimate", col=1)
+    return figure.update_layout(showlegend=False)
+
+
+def parts_by_layer(parts: pd.DataFrame) -> go.Figure:
+    """What each layer's heads and its MLP add to the answer's logits."""
+    figure = panels(["direct effect, in logits"])
+    for part, tone in (("heads", style.INK), ("MLP", style.ORANGE)):
+        rows = parts[parts["part"] == part].sort_values("layer")
+        style.add_curve(figure, rows, "logit", part, tone)
+    return figure
+
+
+def shaded_prompt(episode: Episode, rows: pd.DataFrame) -> Markup:
+    """One query's examples: red where masking helps its answer, and blue where that hurts."""
+    largest, shaded = rows["masked"].abs().max() or 1.0, []
+    for row in rows.sort_values("example").itertuples():
+        spans = [span for span in episode.spans if span.example == row.example]
+        text = episode.context[spans[0].start : spans[-1].end].strip("\n")
+        heading = f"{example_heading(row.example, row.kind)}: masked {row.masked:+z.2f}"
+        if pd.notna(row.deleted):
+            heading += f", deleted {row.deleted:+z.2f}"
+        effect = "helps" if row.masked > 0 else "hurts"
+        tint = _DARKEST * abs(row.masked) / largest
+        shaded.append(card(effect, heading, text, tint, _tone_of_masking))
+    first = rows.iloc[0]
+    query = episode.queries[first["query_id"]]
+    heading = f"answer: {query.answer}; the model: {first['output']}"
+    return cards(shaded) + cards([card(query.kind, heading, query.text, tint=0)])
+
+
+def _tone_of_masking(effect: str) -> str:
+    return style.RED if effect == "helps" else style.BLUE

@@ -1,0 +1,137 @@
+"""The three ways to rate a head, each with the exact change that tests its rating."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+from interp.errors import InterpError
+from interp.experiments.attribute.direct import direct_effects
+from interp.experiments.attribute.settings import AttributeSettings
+from interp.model.estimates import block_estimates
+from interp.model.interventions import Block, Intervention, Patch
+from interp.model.runner import Runner
+from interp.runs.data import ALL
+from interp.settings.positions import At
+
+Row = dict[str, Any]
+Ratings = Float[np.ndarray, "query layer head"]
+Removal = Callable[[int, int], list[Intervention]]
+"""From a layer and a head, to what takes that head's effect out."""
+
+
+class Method(Protocol):
+    """Each function takes a runner of one episode, which is holding its context."""
+
+    def scan(self, batch: Runner) -> Ratings:
+        """Rate every head, and keep what else the method reports."""
+
+    def rate(self, batch: Runner) -> Ratings | None:
+        """The same on a fresh context, unless the exact change is the rating."""
+
+    def removal(self, batch: Runner) -> Removal: ...
+
+
+class Gradient:
+    """Rates a head by the estimated effect of blocking its attention to the chosen kinds."""
+
+    def __init__(self, settings: AttributeSettings, layers: list[int]) -> None:
+        self._block, self._layers = Block(settings.block), layers
+        self.by_example: dict[int, Float[np.ndarray, "query example layer head"]] = {}
+        """For each context of the scan."""
+        self.by_group: list[tuple[Row, Float[np.ndarray, "layer head"]]] = []
+        """The mean over queries for each context, and each kind, part or distance in it."""
+
+    def scan(self, batch: Runner) -> Ratings:
+        (context,), (episode,) = batch.context_ids, batch.episodes
+        examples = sorted({span.example for span in episode.spans})
+        groups = {("distance", str(len(examples) - n)): Block(examples=[n]) for n in examples}
+        for span in episode.spans:
+            groups["kind", span.kind] = Block(span.kind)
+            groups["part", span.part] = Block(parts=span.part)
+        estimates = block_estimates(batch, [*groups.values(), self._block], self._layers)
+        by_block = np.moveaxis(estimates, -1, 1)
+        self.by_example[context] = by_block[:, : len(examples)]
+        for (by, group), means in zip(groups, by_block.mean(axis=0), strict=False):
+            self.by_group.append(({"by": by, "group": group, "context_id": context}, means))
+        return by_block[:, -1]
+
+    def rate(self, batch: Runner) -> Ratings:
+        return block_estimates(batch, [self._block], self._layers)[..., 0]
+
+    def removal(self, batch: Runner) -> Removal:
+        return lambda layer, head: [Block(self._block.kinds, layers=layer, heads=head)]
+
+
+class Direct:
+    """Rates a head by what it adds to the answer's logits, and tests it by mean ablation."""
+
+    def __init__(self, layers: list[int]) -> None:
+        self._layers = layers
+        self.parts: list[Row] = []
+        """A row for each context of the scan and each part but a head, and one for the whole."""
+
+    def scan(self, batch: Runner) -> Ratings:
+        effects, (context,) = direct_effects(batch), batch.context_ids
+        parts = [
+            ("whole", ALL, effects.whole),
+            ("embedding", ALL, effects.embedding),
+            ("biases", ALL, effects.biases),
+        ]
+        for layer in range(effects.mlps.shape[1]):
+            parts.append(("heads", layer, effects.heads[:, layer].sum(axis=1)))
+            parts.append(("MLP", layer, effects.mlps[:, layer]))
+        for part, layer, values in parts:
+            labels = {"part": part, "layer": layer, "context_id": context}
+            self.parts.append(labels | {"logit": values.mean()})
+        return effects.heads[:, self._layers]
+
+    def rate(self, batch: Runner) -> Ratings:
+        return direct_effects(batch).heads[:, self._layers]
+
+    def removal(self, batch: Runner) -> Removal:
+        return mean_ablation(batch, self._layers)
+
+
+class Ablation:
+    """Rates a head by the exact effect of its mean ablation."""
+
+    def __init__(self, layers: list[int], n_heads: int) -> None:
+        self._layers, self._n_heads = layers, n_heads
+
+    def scan(self, batch: Runner) -> Ratings:
+        def log_probs(interventions: Sequence[Intervention]) -> list[float]:
+            return [row["logp_answer"] for row in batch.force(interventions)]
+
+        ablate = self.removal(batch)
+        ablated = [
+            [log_probs(ablate(layer, head)) for head in range(self._n_heads)]
+            for layer in self._layers
+        ]
+        return np.moveaxis(np.array(ablated) - log_probs([]), -1, 0)
+
+    def rate(self, batch: Runner) -> None:
+        return None
+
+    def removal(self, batch: Runner) -> Removal:
+        return mean_ablation(batch, self._layers)
+
+
+def mean_ablation(batch: Runner, layers: list[int]) -> Removal:
+    """At the tokens that predict the answer. The prompt's last has its own mean over queries."""
+    (tokenised,) = batch.tokenised
+    queries = range(len(tokenised.episode.queries))
+    if len(queries) < 2:
+        raise InterpError("A head's mean is taken over a context's queries, so it needs two.")
+    positions: list[str | At] = ["last"]
+    if all(tokenised.answer_ids(query) for query in queries):
+        positions.append(At("answer"))
+    means = {}
+    for position in positions:
+        (read,) = batch.capture(["z"], layers, position)
+        means[position] = dict(zip(layers, read["z"].float().mean(dim=0), strict=True))
+    return lambda layer, head: [
+        Patch("z", layer, means[position][layer], heads=head, position=position)
+        for position in positions
+    ]

@@ -1,0 +1,123 @@
+"""The report of `attribute`."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from interp.experiments.attribute import figures, verdicts
+from interp.experiments.attribute.analysis import TOGETHER, tested_heads
+from interp.report import style
+from interp.report.changes import FILLED, changes_table, forest, other_task_sections
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
+from interp.runs.data import RunData
+from interp.stages import Stage
+
+_RATINGS = {
+    "gradient": (
+        "estimated change in log-probability",
+        "What blocking each head's attention to those examples would do to the answer's "
+        "log-probability, estimated from one backward pass. Red heads are misled by them.",
+    ),
+    "direct": (
+        "direct effect, in logits",
+        "What each head adds straight to the logits of the answer's tokens. Red heads add to them.",
+    ),
+    "ablate": (
+        "change in log-probability",
+        "What setting each head to its mean does to the answer's log-probability. Blue heads are "
+        "needed, and red ones do harm.",
+    ),
+}
+
+MEASURES = {
+    "attribute": Measure(
+        "Each layer's strongest head",
+        "estimate",
+        "This is the scan, whose largest figures are partly luck. Quote those on fresh contexts.",
+        one_scale=False,
+    ),
+}
+
+
+def draw(run: RunData) -> Report:
+    """The map of heads, the exact tests, and then what the method adds."""
+    summary, method = run.tables["summary"], run.settings["method"]
+    unit, reading = _RATINGS[method]
+    tested = tested_heads(summary)
+    exact = pd.concat([tested, summary[summary["condition"] == TOGETHER]])
+    exact = exact.sort_values("stage", kind="stable")
+    note = style.interval_note(exact["contexts"].min(), run.own_prompts)
+    sections = [
+        Section(
+            "heads", "The scan: every head", style.head_map(_scan(run), "estimate", 0), reading
+        ),
+        Section(
+            "confirmed",
+            "Exact effects on fresh contexts",
+            forest(exact, exact["condition"]),
+            f"{verdicts.removal(run)} The controls are random heads. Quote these figures. "
+            f"{FILLED} {note}",
+        ),
+    ]
+    if method != "ablate":
+        figure = figures.against_exact(tested, unit, diagonal=method == "gradient")
+        reading = "Both are from the fresh contexts. They need not agree: quote the exact change."
+        sections.append(Section("agreement", "Estimate against exact", figure, reading))
+    sections += other_task_sections(run)
+    if method == "gradient":
+        sections += _example_sections(run)
+    if method == "direct":
+        figure = figures.parts_by_layer(run.tables["parts"])
+        reading = "With the embedding and the biases in parts.csv, these sum to the whole."
+        sections.append(Section("parts", "Heads and MLPs, layer by layer", figure, reading))
+    sections.append(prompt_section(run.episodes[0]))
+    digest, findings = changes_table(exact, ["stage", "condition"]), list(verdicts.findings(run))
+    return Report("Which examples and heads decide the answer?", findings, digest, sections)
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    scan = _scan(run)
+    strongest = scan.loc[scan["estimate"].abs().groupby(scan["layer"]).idxmax()]
+    unit, _ = _RATINGS[run.settings["method"]]
+    yield curve_rows(strongest, "estimate", "attribute", unit)
+
+
+def _scan(run: RunData) -> pd.DataFrame:
+    summary = run.tables["summary"]
+    return summary[summary["stage"] == Stage.HEAD_SCAN]
+
+
+def _example_sections(run: RunData) -> Iterator[Section]:
+    effects = run.arrays["effects_0"]
+    means = effects.mean(axis=0) if run.settings["per_query"] else effects
+    yield Section(
+        "examples",
+        "Which example, through which head?",
+        figures.examples_by_head(means, run.arrays["layers"], run.episodes[0]),
+        "The first context, in its strongest heads. Red means that blocking this head's attention "
+        "to this example would help the answer, by the gradient's estimate.",
+    )
+    for (context, query), rows in run.tables["examples"].groupby(["context_id", "query_id"]):
+        yield Section(
+            f"query-{context}-{query}",
+            f"Query {query} of context {context}, example by example",
+            figures.shaded_prompt(run.episodes[context], rows),
+            "Exact changes in the answer's log-probability. Red examples work against it, and blue "
+            "ones for it. Masking hides one from the query and its answer in every layer. "
+            "Deleting, tried for the strongest, also takes it from the later examples, and moves "
+            "them up.",
+        )
+    yield Section(
+        "groups",
+        "By kind, part and distance",
+        figures.group_bars(run.tables["groups"]),
+        "Estimates for blocking each group, summed over all heads. Heads interact, so a sum is a "
+        "rough guide. Distance 1 is the last example. groups.csv has every head's.",
+    )

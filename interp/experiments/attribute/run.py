@@ -1,0 +1,201 @@
+"""`attribute`: which example misleads the model, and through which head."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from interp.dataset import seeded
+from interp.dataset.catalogue import definition, read_files, transfer_episodes
+from interp.dataset.confirmation import Split, split_prompts, split_task
+from interp.dataset.episode import Episode
+from interp.dataset.files.own_prompts import own_episodes
+from interp.dataset.variants import asking, only_kinds
+from interp.errors import InterpError
+from interp.experiments.attribute import analysis
+from interp.experiments.attribute.explaining import explain
+from interp.experiments.attribute.methods import Ablation, Direct, Gradient, Method
+from interp.experiments.attribute.settings import AttributeSettings
+from interp.experiments.setup import Setup
+from interp.model.engine.resolving import chosen_spans
+from interp.model.interventions import Block
+from interp.model.runner import Runner
+from interp.outcome import Outcome
+from interp.paired import paired_effects
+from interp.result import Result
+from interp.runs.data import ALL
+from interp.settings.base import takes
+from interp.settings.model import DEFAULT_MODEL
+from interp.stages import Fixed, Stage
+
+_EXPLAINED = 2
+
+Row = dict[str, Any]
+
+
+@takes(AttributeSettings)
+def attribute(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
+    """Rate every head at once, then test the strongest exactly on fresh contexts.
+
+    Args:
+        model: One from `interp.load`, or anything that `interp.load` takes.
+        options: The flags of `interp-run attribute`, with underscores for hyphens.
+
+    Returns:
+        A result whose `summary` has a row per `stage`, `layer` and `head`, with the `estimate` and
+        on fresh contexts the exact changes. With the gradient, the array `effects_0` is the first
+        context's map, [example, layer, head], and `examples` explains single queries.
+    """
+    settings = read_files(AttributeSettings.of(**options))
+    return Result(run(model, settings).data)
+
+
+def run(model: Any, settings: AttributeSettings) -> Outcome:
+    split = _split(settings)
+    other = transfer_episodes(
+        settings, settings.transfer_task, settings.query_kind, len(split.fresh)
+    )
+    episodes = split.scan + split.fresh + other
+    has_kinds = (chosen_spans(Block(settings.block), episode) for episode in episodes)
+    if settings.method == "gradient" and not all(has_kinds):
+        raise InterpError("A context has no example of the kinds in block.")
+    explained = _explained(settings, split.scan)
+    setup = Setup(model, settings, episodes)
+    setup.runner.check_answers()
+    setup.warn_of_missed_spans("have no effect")
+    for warning in split.warnings:
+        setup.warn(warning)
+    first_fresh, first_other = len(split.scan), len(split.scan) + len(split.fresh)
+    method = _method(settings, setup)
+
+    scanned, examples = _scan(setup, method, range(first_fresh), explained)
+    conditions = _conditions(scanned, settings)
+    results, again = _confirm(setup, method, range(first_fresh, first_other), conditions, rate=True)
+    tables = {"summary": analysis.summarise(scanned, again, results), "results": results}
+    if other:
+        chosen = [condition for condition in conditions if condition.stage == Stage.CONFIRM]
+        results, _ = _confirm(setup, method, range(first_other, len(episodes)), chosen, rate=False)
+        tables |= {"transfer": paired_effects(results), "transfer_results": results}
+
+    arrays = {}
+    if isinstance(method, Direct):
+        parts = pd.DataFrame(method.parts)
+        tables["parts"] = analysis.means_over_contexts(parts, ["part", "layer"], "logit")
+    if isinstance(method, Gradient):
+        for warning in analysis.disagreements(analysis.tested_heads(tables["summary"])):
+            setup.warn(warning)
+        groups = [analysis.by_head(*group, setup.layers) for group in method.by_group]
+        tables |= {"groups": analysis.group_estimates(pd.concat(groups)), "examples": examples}
+        for context, effects in method.by_example.items():
+            kept = effects if settings.per_query else effects.mean(axis=0)
+            arrays[f"effects_{context}"] = np.ascontiguousarray(kept, dtype=np.float32)
+    return setup.finish("attribute", tables, arrays)
+
+
+class _Condition(NamedTuple):
+    stage: Stage
+    name: str
+    heads: list[tuple[int, int]]
+    """Each with its layer."""
+
+    def labels(self) -> Row:
+        layer, head = self.heads[0] if len(self.heads) == 1 else (ALL, ALL)
+        return {"stage": self.stage.value, "condition": self.name, "layer": layer, "head": head}
+
+
+def _split(settings: AttributeSettings) -> Split:
+    kind, contexts = settings.query_kind, settings.contexts
+    if settings.prompts is None:
+        episode_for = partial(asking, definition(settings.task), settings, kind)
+        split = split_task(episode_for, contexts, settings.queries, fresh_contexts=3 * contexts)
+    else:
+        split = split_prompts(only_kinds(own_episodes(settings), [kind]))
+    if not split.scan or not split.fresh:
+        raise InterpError(f"This needs two {kind} queries: one to scan on, and one to confirm.")
+    return split
+
+
+def _explained(settings: AttributeSettings, scanned: Sequence[Episode]) -> dict[int, list[int]]:
+    """The chosen queries by their context. An empty list leaves the choice to the scores."""
+    if settings.explain is None:
+        return {0: []}
+    places = [(c, q) for c, episode in enumerate(scanned) for q in range(len(episode.queries))]
+    chosen: dict[int, list[int]] = {}
+    for number in settings.explain:
+        if not 0 <= number < len(places):
+            raise InterpError(
+                f"Cannot explain query {number}: the scan has 0 to {len(places) - 1}."
+            )
+        context, query = places[number]
+        chosen.setdefault(context, []).append(query)
+    return chosen
+
+
+def _method(settings: AttributeSettings, setup: Setup) -> Method:
+    architecture = setup.model.info.architecture
+    if settings.method == "gradient":
+        return Gradient(settings, setup.layers)
+    if settings.method == "ablate":
+        return Ablation(setup.layers, architecture.n_heads)
+    if len(architecture.attention_layers) < architecture.n_layers:
+        raise InterpError("The method direct needs attention in every layer.")
+    return Direct(setup.layers)
+
+
+def _scan(
+    setup: Setup, method: Method, contexts: range, explained: dict[int, list[int]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row per context and head, and one per explained query and example."""
+    ratings = []
+    examples: list[Row] = []
+    for batch in setup.runner.select(contexts).batches(
+        "Scan", find_sinks=isinstance(method, Gradient)
+    ):
+        (context,) = batch.context_ids
+        means = method.scan(batch).mean(axis=0)
+        ratings.append(analysis.by_head({"context_id": context}, means, setup.layers))
+        if isinstance(method, Gradient) and context in explained:
+            queries = explained[context] or _least_likely(batch)
+            examples += explain(setup.model, batch, queries, method.by_example[context])
+    return pd.concat(ratings), pd.DataFrame(examples)
+
+
+def _least_likely(batch: Runner) -> list[int]:
+    """Wrong answers come first."""
+    rows = sorted(batch.force(), key=lambda row: (row["correct"], row["logp_answer"]))
+    return [row["query_id"] for row in rows[:_EXPLAINED]]
+
+
+def _conditions(scanned: pd.DataFrame, settings: AttributeSettings) -> list[_Condition]:
+    means = scanned.groupby(analysis.HEAD)["estimate"].mean()
+    best = means.abs().nlargest(settings.confirm).index.tolist()
+    others = [head for head in means.index if head not in best]
+    random = seeded.shuffled(others, settings.seed, "random heads")[: settings.random_heads]
+    conditions = [_Condition(Stage.CONFIRM, Fixed.BASELINE.value, [])]
+    for stage, heads in ((Stage.CONFIRM, best), (Stage.CONTROL, random)):
+        conditions += [_Condition(stage, analysis.head_name(*head), [head]) for head in heads]
+    helping = [head for head in best if means[head] > 0]
+    if settings.method == "gradient" and len(helping) > 1:
+        conditions.append(_Condition(Stage.CONFIRM, analysis.TOGETHER, helping))
+    return conditions
+
+
+def _confirm(
+    setup: Setup, method: Method, contexts: range, conditions: list[_Condition], rate: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row per query under each condition; and with `rate`, one per context and head."""
+    rows: list[Row] = []
+    ratings = [pd.DataFrame()]
+    runner = setup.runner.select(contexts)
+    for batch in runner.batches("Fresh contexts", find_sinks=isinstance(method, Gradient)):
+        remove, (context,) = method.removal(batch), batch.context_ids
+        for condition in conditions:
+            changes = [change for head in condition.heads for change in remove(*head)]
+            rows += [condition.labels() | row for row in batch.force(changes)]
+        rated = method.rate(batch) if rate else None
+        if rated is not None:
+            labels = {"context_id": context}
+            ratings.append(analysis.by_head(labels, rated.mean(axis=0), setup.layers))
+    return pd.DataFrame(rows), pd.concat(ratings)

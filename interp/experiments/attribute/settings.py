@@ -1,0 +1,46 @@
+"""The options of `attribute`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from interp.settings.axes import Axis
+from interp.settings.command import Command
+from interp.settings.experiments import TransferSettings
+from interp.settings.output import Names
+
+
+class AttributeSettings(TransferSettings):
+    contexts: int = TransferSettings.like("contexts", 4)
+    method: Literal["gradient", "direct", "ablate"] = Field(
+        "gradient",
+        description="gradient estimates what each head's attention to each example does; direct "
+        "splits the answer's logits among heads and MLPs; ablate sets each head to its mean.",
+    )
+    query_kind: str = Field("composite", description="The kind of query to ask.")
+    block: Names = Field(
+        ("simple",), description="The kinds of example by which heads are ranked and tested."
+    )
+    confirm: int = Field(
+        4, ge=1, description="Test this many heads exactly, on three times as many fresh contexts."
+    )
+    random_heads: int = Field(3, ge=0, description="Test this many random heads beside them.")
+    explain: Axis[int] | None = Field(
+        None,
+        description="Show each example's effect on these queries of the scan, counted from 0 "
+        "through its contexts. Default: the two least likely answers of the first context.",
+    )
+    per_query: bool = Field(False, description="Save the map of every query, and not their mean.")
+
+    @model_validator(mode="after")
+    def _options_apply(self) -> Self:
+        if self.method != "gradient":
+            self._refuse(["block", "explain", "per_query"], f"With method={self.method}")
+        return self
+
+
+COMMAND = Command(
+    AttributeSettings,
+    "Trace errors to single examples and heads.",
+    defines_measure=("method", "block", "query_kind"),
+)

@@ -1,0 +1,97 @@
+"""What the numbers of `attribute` say, in words."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from interp.experiments.attribute.analysis import TOGETHER, rank_correlation, tested_heads
+from interp.report import style
+from interp.report.cautions import one_word_pool, seen_words
+from interp.report.changes import on_other_task, what_changed
+from interp.runs.data import RunData
+from interp.stages import Fixed, Stage
+
+
+def findings(run: RunData) -> Iterator[str]:
+    summary, method = run.tables["summary"], run.settings["method"]
+    baseline = summary[summary["condition"] == Fixed.BASELINE].iloc[0]
+    yield (
+        f"{removal(run)} Without that, accuracy on {baseline['queries']:.0f} fresh "
+        f"{run.settings['query_kind']} queries is {style.estimate(baseline, 'accuracy')}, with "
+        "the answer forced."
+    )
+    tested = tested_heads(summary)
+    yield from of_heads(tested, method)
+    for _, row in summary[summary["condition"] == TOGETHER].iterrows():
+        yield f"In {TOGETHER}, {what_changed(row)}"
+    if method == "gradient":
+        yield from _agreement(tested)
+        yield from _of_examples(run)
+    if method == "direct":
+        yield _sum_of_parts(run.tables["parts"])
+    yield from on_other_task(run)
+    fresh = sorted(run.tables["results"]["context_id"].unique())
+    yield from seen_words(run.episodes[: fresh[0]], [run.episodes[number] for number in fresh])
+    if not run.own_prompts:
+        yield from one_word_pool(len(fresh))
+
+
+def removal(run: RunData) -> str:
+    """What the exact tests do to a head."""
+    if run.settings["method"] == "gradient":
+        return f"One head's attention to {' and '.join(run.settings['block'])} examples is blocked."
+    return "One head's output is set to its mean, at the tokens that predict the answer."
+
+
+def of_heads(tested: pd.DataFrame, method: str) -> Iterator[str]:
+    """The scan's first head, any other strong one with a clear change, and the random ones."""
+    strong, random = (tested[tested["stage"] == stage] for stage in (Stage.CONFIRM, Stage.CONTROL))
+    is_clear = tested["accuracy_change_clear"] | tested["logp_change_clear"]
+    for place, (index, row) in enumerate(strong.iterrows()):
+        if place and not is_clear[index]:
+            continue
+        text = f"In {row['condition']}, {what_changed(row)}"
+        if method == "gradient":
+            text += f" The gradient estimates {row['estimate']:+z.2f}."
+        if method == "direct":
+            text += (
+                f" The head's direct effect is {style.estimate(row, 'estimate', '+z.2f')} logits."
+            )
+        yield text
+    if len(random):
+        least, most = random["logp_change"].agg(["min", "max"])
+        yield (
+            f"In {len(random)} random heads, the log-probability changes by between {least:+z.2f} "
+            f"and {most:+z.2f}."
+        )
+
+
+def _agreement(tested: pd.DataFrame) -> Iterator[str]:
+    correlation = rank_correlation(tested)
+    if pd.notna(correlation):
+        yield (
+            f"Over the {len(tested)} tested heads, estimate and exact change have a rank "
+            f"correlation of {correlation:.2f}."
+        )
+
+
+def _of_examples(run: RunData) -> Iterator[str]:
+    for (context, number), rows in run.tables["examples"].groupby(["context_id", "query_id"]):
+        query = run.episodes[context].queries[number]
+        most = rows.loc[rows["masked"].abs().idxmax()]
+        verdict = "rightly" if most["correct"] else f"and not {query.answer!r}"
+        yield (
+            f"To {query.text!r:.80} the model says {most['output']!r:.60}, {verdict}. Masking "
+            f"example {most['example'] + 1} ({most['kind']}) changes the answer's log-probability "
+            f"most, by {most['masked']:+z.2f}. Deleting it gives {most['deleted']:+z.2f}."
+        )
+
+
+def _sum_of_parts(parts: pd.DataFrame) -> str:
+    sums = parts.groupby("part")["logit"].sum()
+    return (
+        f"In the scan, the answer's tokens are {sums['whole']:z.1f} logits above the mean in all: "
+        f"{sums['heads']:+z.1f} from heads, {sums['MLP']:+z.1f} from MLPs, "
+        f"{sums['embedding']:+z.1f} from the embedding and {sums['biases']:+z.1f} from biases. A "
+        "direct effect leaves out all that a head does through later layers."
+    )

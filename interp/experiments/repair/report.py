@@ -1,0 +1,97 @@
+"""The report of `repair`, and the repair that a run holds."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.experiments.repair import verdicts
+from interp.experiments.repair.names import SAME_TASK, Trial
+from interp.model.interventions import Repair
+from interp.report import style
+from interp.report.changes import FILLED, changes_table, forest
+from interp.report.panels import head_maps
+from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
+from interp.runs.data import RunData
+from interp.stages import Fixed
+
+
+def draw(run: RunData) -> Report:
+    """Accuracy with the repair and its controls, the changes, the transfers, and the numbers."""
+    summary = run.tables["summary"]
+    is_same = summary["test"] == SAME_TASK
+    same, transfers = summary[is_same], summary[~is_same]
+    changed = same[same["condition"] != Fixed.BASELINE]
+    note = style.interval_note(same["contexts"].min())
+    sections = [
+        Section(
+            "accuracy",
+            "Accuracy on fresh contexts and words",
+            _accuracy_bars(same),
+            f"Only blocking is told the query's kind. {note}",
+        ),
+        Section(
+            "changes",
+            "The paired changes",
+            forest(changed, changed["kind"] + ": " + changed["condition"]),
+            f"Each row compares the same queries with and without the change. {FILLED}",
+        ),
+    ]
+    if len(transfers):
+        rows = transfers[transfers["condition"] == Trial.REPAIRED]
+        figure = forest(rows, rows["test"] + ": " + rows["kind"])
+        reading = f"The same repair, not fitted again. {FILLED}"
+        sections.append(Section("transfer", "On other prompts", figure, reading))
+    sections += [
+        Section(
+            "factors",
+            "The repair",
+            _factor_maps(run),
+            "Base-2 logarithms: 1 doubles, −1 halves, and white is unchanged. Sharpness multiplies "
+            f"a head's attention scores, and gain its output. {verdicts.LIMITS}",
+        ),
+        Section(
+            "penalties",
+            "Choosing the penalty",
+            run.tables["penalties"][
+                ["penalty", "numbers_changed", "accuracy", "logp_answer", "chosen"]
+            ],
+            "By the answers' log-probability, with answers forced, on contexts that are neither "
+            "fitted nor tested on.",
+        ),
+        prompt_section(run.episodes[0]),
+    ]
+    digest = changes_table(same, ["kind", "condition"])
+    digest["condition"] = digest["condition"].replace(Fixed.BASELINE, "unchanged")
+    return Report("Can the errors be mended?", list(verdicts.findings(run)), digest, sections)
+
+
+def interventions(run: RunData) -> list[Repair]:
+    """For `Result.interventions` and `sweep`."""
+    arrays = run.arrays
+    layers, name = arrays["layers"].tolist(), run.model["name"]
+    return [Repair(layers, arrays["sharpness"], arrays["gain"], name, arrays["weights_sample"])]
+
+
+def _accuracy_bars(same: pd.DataFrame) -> go.Figure:
+    figure = go.Figure()
+    tones = dict(zip(Trial, style.SERIES, strict=False))
+    for condition, rows in same.groupby("condition", sort=False):
+        figure.add_bar(
+            x=rows["kind"].tolist(),
+            y=rows["accuracy"].tolist(),
+            name="unchanged" if condition == Fixed.BASELINE else condition,
+            marker_color=tones.get(condition, style.GREY),
+            error_y=style.error_bars(rows, "accuracy", width=0, thickness=1, color=style.GREY),
+        )
+    figure.update_yaxes(title_text="accuracy", range=[0, 1])
+    return style.styled(figure.update_xaxes(title_text="kind of query"), 380)
+
+
+def _factor_maps(run: RunData) -> go.Figure:
+    maps = {}
+    for name in ("sharpness", "gain"):
+        grid = pd.DataFrame(np.log2(run.arrays[name]), index=run.arrays["layers"])
+        rows = grid.stack().rename_axis(["layer", "head"]).rename("log2").reset_index()
+        maps[name] = style.head_map(rows, "log2", middle=0)
+    return head_maps(maps, shared=True)

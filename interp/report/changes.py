@@ -1,0 +1,100 @@
+"""Words, a table and a figure for the rows of `paired.paired_effects`."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.report import style
+from interp.report.panels import panels
+from interp.report.sections import Section
+from interp.runs.data import RunData
+from interp.skew import LEAST_CONTEXTS
+from interp.stages import Fixed, Stage
+
+TITLES = {
+    "accuracy_change": "change in accuracy",
+    "logp_change": "change in the answer's log-probability",
+}
+FILLED = "A filled point is clear of zero after correcting for the number of tests."
+_POINTS = {Stage.CONFIRM: ("on fresh contexts", style.INK), Stage.CONTROL: ("control", style.SKY)}
+
+
+def what_changed(row: pd.Series) -> str:
+    """Two sentences, of which the first goes on from a clause that names the condition."""
+    return (
+        f"accuracy goes to {row['accuracy']:.2f}: it {movement(row, 'accuracy_change')}. The "
+        f"answer's log-probability {movement(row, 'logp_change')}."
+    )
+
+
+def movement(row: pd.Series, change: str) -> str:
+    """Gain and harm get the same words."""
+    amount = style.estimate(row, change, "+z.2f")
+    if row[f"{change}_clear"]:
+        direction = "rises" if row[change] > 0 else "falls"
+        return f"clearly {direction}, by {amount}"
+    if row["contexts"] == 1:
+        return f"changes by {amount}, in one context, which gives no interval"
+    if row["contexts"] < LEAST_CONTEXTS:
+        return f"changes by {amount}, in fewer than the {LEAST_CONTEXTS} contexts that a test needs"
+    return f"changes by {amount}, too little to tell after correcting for the number of tests"
+
+
+def with_intervals(rows: pd.DataFrame, change: str) -> list[str]:
+    """Each row's change as text."""
+    return [
+        "–" if row["condition"] == Fixed.BASELINE else style.estimate(row, change, "+z.2f")
+        for _, row in rows.iterrows()
+    ]
+
+
+def changes_table(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The columns `names` and the accuracy, with each change and its interval as text."""
+    changes = {title: with_intervals(rows, change) for change, title in TITLES.items()}
+    return rows[[*names, "accuracy"]].assign(**changes)
+
+
+def forest(rows: pd.DataFrame, names: pd.Series) -> go.Figure:
+    """A line for each row, at y = 0, 1, 2 and so on, in a panel for each change."""
+    placed = rows.assign(place=range(len(rows)))
+    figure = panels(list(TITLES.values()), 60 + 28 * len(rows), shared_yaxes=True)
+    for column, change in enumerate(TITLES, 1):
+        for stage, points in placed.groupby("stage", sort=False):
+            name, tone = _POINTS[stage]
+            fills = [tone if is_clear else "white" for is_clear in points[f"{change}_clear"]]
+            figure.add_scatter(
+                x=points[change].tolist(),
+                y=points["place"].tolist(),
+                name=name,
+                error_x=style.error_bars(points, change, color=tone, width=0),
+                marker={"color": fills, "line": {"color": tone, "width": 2}, "size": 9},
+                hovertemplate="%{x:.3f}",
+                mode="markers",
+                showlegend=column == 1,
+                row=1,
+                col=column,
+            )
+    return style.named_rows(figure, names).update_xaxes(rangemode="tozero")
+
+
+def on_other_task(run: RunData) -> Iterator[str]:
+    """For a run with a `transfer` table: each clear change in it, or that there is none."""
+    if "transfer" not in run.tables:
+        return
+    table, task = run.tables["transfer"], run.settings["transfer_task"]
+    is_baseline = table["condition"] == Fixed.BASELINE
+    before = f"On {task}, accuracy is {style.estimate(table[is_baseline].iloc[0], 'accuracy')}."
+    clear = table[table["accuracy_change_clear"] | table["logp_change_clear"]]
+    changes = [f"In {row['condition']}, {what_changed(row)}" for _, row in clear.iterrows()]
+    yield " ".join([before, *(changes or ["No change there is clear of zero."])])
+
+
+def other_task_sections(run: RunData) -> Iterator[Section]:
+    """The figure of a `transfer` table, if the run has one."""
+    if "transfer" in run.tables:
+        table = run.tables["transfer"]
+        rows = table[table["condition"] != Fixed.BASELINE]
+        title = f"The same changes on {run.settings['transfer_task']}"
+        reading = f"That task had no part in choosing them. {FILLED}"
+        yield Section("transfer", title, forest(rows, rows["condition"]), reading)
