@@ -25,20 +25,22 @@ from interp.settings.prompts import PromptSettings
 
 
 @click.command()
-@click.option("--task", metavar="TEXT", help="Check one task or .toml file, and show each kind.")
+@click.option("--task", metavar="TEXT", help="Check one task or file, and show each kind.")
 def tasks(task: str | None) -> None:
     """List the tasks, with a composite example of each."""
     from interp.dataset.catalogue import definition, task_names
+    from interp.dataset.overlap import in_tables
     from interp.dataset.sampling.sampler import example_of
 
     if task is None:
-        heading = "task"
         rows = [[name, *example_of(definition(name), "composite")] for name in task_names()]
-    else:
-        heading = "kind"
-        chosen = definition(task)
-        rows = [[kind, *example_of(chosen, kind)] for kind in chosen.shapes]
-    terminal.table([heading, "input", "output"], rows)
+        terminal.table(["task", "input", "output"], rows)
+        return
+    chosen = definition(task)
+    rows = [[kind, *example_of(chosen, kind)] for kind in chosen.shapes]
+    terminal.table(["kind", "input", "output"], rows)
+    for sentence in in_tables(chosen):
+        terminal.say(sentence)
 
 
 @click.command(params=flags(PromptSettings))
@@ -46,7 +48,7 @@ def tasks(task: str | None) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     """Print the contexts and queries of a task or of your file, or write them to a file."""
-    from interp.dataset.catalogue import sample_episodes
+    from interp.dataset.catalogue import definition, overlap_warnings, sample_episodes
     from interp.dataset.episode import to_flat_records
     from interp.dataset.files.own_prompts import doubts
     from interp.runs.atomic import replacing
@@ -55,8 +57,11 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     settings = PromptSettings.of(**given(options))
     episodes = sample_episodes(settings)
     if settings.prompts:
-        for doubt in doubts(episodes):
-            terminal.complain("Warning", doubt)
+        cautions = list(doubts(episodes))
+    else:
+        cautions = overlap_warnings(definition(settings.task), episodes)
+    for caution in cautions:
+        terminal.complain("Warning", caution)
     if out is None:
         for number, episode in enumerate(episodes):
             terminal.say(f"--- context {number} ---\n{episode.context}--- queries ---")

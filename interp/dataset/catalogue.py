@@ -1,6 +1,7 @@
 """Tasks by name, from a file or from Python, and the episodes that settings ask for."""
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,26 +9,30 @@ from typing import Any, TypeVar
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
 from interp.dataset.files.prompt_files import read_prompts
+from interp.dataset.files.tables import SUFFIXES
+from interp.dataset.overlap import in_contexts
 from interp.dataset.sampling.sampler import sample_episode
 from interp.dataset.tasks.builtin import DATA
-from interp.dataset.tasks.definition import Definition
+from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.task_files import define, read_definition
 from interp.dataset.variants import asking
 from interp.errors import InterpError, unknown
 from interp.settings.base import Settings, takes
 from interp.settings.prompts import (
     EpisodeSettings,
+    MappingTask,
     NamedTask,
     PromptFile,
     PromptSettings,
     TaskChoice,
+    task_name,
 )
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 
 
 class Task(NamedTask):
-    """Two or more skills, each with its operator, and how they nest. `interp.task` makes one.
+    """One skill, or several with their operators and how they nest. `interp.task` makes one.
 
     Attributes:
         name: What runs and reports call the task.
@@ -49,18 +54,21 @@ class Task(NamedTask):
             The context, its composite queries, then the queries of each simple kind. The same
             options give the same episode on every machine.
         """
-        return sample_episode(self.definition, EpisodeSettings.of(**options))
+        settings = EpisodeSettings.of(**options)
+        check_counts([self.definition], settings)
+        return sample_episode(self.definition, settings)
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
 
 
-def task(name: str | os.PathLike[str], **keys: Any) -> Task:
+def task(name: str | os.PathLike[str] | Mapping[Any, Any], **keys: Any) -> Task:
     """A built-in task, the task in a file, or a new one.
 
     Args:
-        name: A built-in name such as `past-tense+swap`, the path of a `.toml` file, or with
-            `keys` the name of the new task.
+        name: A built-in name such as `past-tense+swap`; the path of a `.toml` file; one skill, as
+            the path of a table of `input` and `output` or as a dict; or with `keys` the name of
+            the new task.
         **keys: The keys of a task file, which docs/tasks.md describes. Here a skill can have a
             `function` in place of a `table`.
 
@@ -90,10 +98,19 @@ def definition(chosen: str | NamedTask) -> Definition:
     """
     if isinstance(chosen, Task):
         return chosen.definition
+    if isinstance(chosen, MappingTask):
+        return _one_skill(chosen.name, chosen.pairs)
     name = str(chosen)
     if _is_file(name):
         return read_definition(Path(name).expanduser())
+    if name.lower().endswith(SUFFIXES):
+        return _one_skill(Path(name).stem, name)
     return _built_in(name)
+
+
+def _one_skill(name: str, table: Any) -> Definition:
+    skill = "skill" if name == COMPOSITE else name
+    return define(name, {"tables": {skill: {"train": table}}}, Path())
 
 
 def _is_file(name: str) -> bool:
@@ -103,7 +120,8 @@ def _is_file(name: str) -> bool:
 @cache
 def _built_in(name: str) -> Definition:
     if name not in task_names():
-        raise InterpError(f"{unknown('task', name, task_names())} A task file ends in .toml.")
+        endings = "A task file ends in .toml, and one skill's table in .json, .jsonl, .csv or .tsv."
+        raise InterpError(f"{unknown('task', name, task_names())} {endings}")
     return read_definition(DATA / "tasks" / f"{name}.toml")
 
 
@@ -119,15 +137,47 @@ def read_files(settings: AnySettings) -> AnySettings:
         return settings.model_copy(update={"prompts": PromptFile(prompts, tuple(episodes))})
     if prompts is not None:
         return settings
-    tasks: dict[str, Task] = {}
-    update = {}
+    tasks: dict[Any, Task] = {}
+    update: dict[str, Any] = {}
     for option in ("task", "transfer_task"):
-        name = getattr(settings, option, None)
-        if isinstance(name, str):
-            if name not in tasks:
-                tasks[name] = Task(definition(name), name)
-            update[option] = tasks[name]
+        given = getattr(settings, option, None)
+        if isinstance(given, str | NamedTask):
+            if given not in tasks:
+                tasks[given] = Task(definition(given), task_name(given))
+            update[option] = tasks[given]
+            update |= _for_one_skill(tasks[given].definition, settings)
     return settings.model_copy(update=update)
+
+
+def _for_one_skill(task: Definition, settings: Settings) -> dict[str, Any]:
+    """The defaults that change if the task has no composite."""
+    if COMPOSITE in task.shapes:
+        return {}
+    if not getattr(settings, "takes_one_skill", False):
+        raise InterpError(
+            f"This command compares kinds, so it needs a task of two skills and their composite. "
+            f"{task.name} has one skill: it works in prompts, sweep, trace, lens, attribute and "
+            "vectors."
+        )
+    check_counts([task], settings)
+    has_default_kind = (
+        "query_kind" in type(settings).model_fields.keys() - settings.model_fields_set
+    )
+    return {"query_kind": task.main_kind} if has_default_kind else {}
+
+
+def check_counts(tasks: Sequence[Definition], settings: Settings) -> None:
+    """Refuse a number of examples of a kind that none of the tasks has."""
+    for option, kind in (("kc", COMPOSITE), ("k2", "simple2")):
+        is_given = option in settings.model_fields_set and getattr(settings, option)
+        if is_given and not any(kind in task.shapes for task in tasks):
+            raise InterpError(f"{tasks[0].name} has one skill, so {option} would do nothing.")
+
+
+def overlap_warnings(task: Definition, episodes: Iterable[Episode]) -> list[str]:
+    """For a user's task that lets words recur. The built-in arithmetic's numbers are meant to."""
+    is_built_in = task.name in task_names() and task is _built_in(task.name)
+    return [] if task.holds_out_words or is_built_in else in_contexts(episodes)
 
 
 def sample_episodes(settings: PromptSettings) -> list[Episode]:
@@ -135,6 +185,7 @@ def sample_episodes(settings: PromptSettings) -> list[Episode]:
     if settings.prompts is not None:
         return own_episodes(settings)
     chosen = definition(settings.task)
+    check_counts([chosen], settings)
     return [sample_episode(chosen, settings, context) for context in range(settings.contexts)]
 
 

@@ -75,9 +75,7 @@ def only_kinds(
     for episode in episodes:
         queries = tuple(query for query in episode.queries if query.kind in kinds)
         if need_answers and not all(query.scorable for query in queries):
-            raise InterpError(
-                "An intervention is judged by answers: each query needs one, of one line."
-            )
+            raise InterpError("This is judged by answers: each query needs one, of one line.")
         if queries:
             kept.append(replace(episode, queries=queries))
     return kept

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import definition
+from interp.dataset.catalogue import definition, overlap_warnings
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import doubts
 from interp.experiments.accuracy import (
@@ -55,8 +55,11 @@ class Setup:
             self.runner.check_answers()
 
         if self.own_prompts:
-            for doubt in doubts(episodes):
-                self.warn(doubt)
+            cautions = list(doubts(episodes))
+        else:
+            cautions = overlap_warnings(definition(settings.task), episodes)
+        for caution in cautions:
+            self.warn(caution)
         self._warn_of_unscored_queries()
 
     def decoder(self) -> Decoder | None:

@@ -1,8 +1,9 @@
-"""Figures that the reports of interventions share."""
+"""Figures that the reports of several experiments share."""
 
 import math
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
@@ -63,3 +64,18 @@ def head_maps(maps: Mapping[str, go.Figure], shared: bool) -> go.Figure:
         figure.update_xaxes(source.layout.xaxis, row=row, col=column)
         figure.update_yaxes(source.layout.yaxis, row=row, col=column)
     return figure.update_layout(showlegend=False)
+
+
+def accuracy_bars(rows: pd.DataFrame, names: pd.Series) -> go.Figure:
+    """A named bar for each row's `accuracy`, in the colour of its `query_kind`."""
+    bars = go.Bar(
+        x=rows["accuracy"].tolist(),
+        y=list(range(len(rows))),
+        orientation="h",
+        marker_color=[style.colour(kind) for kind in rows["query_kind"]],
+        error_x=style.error_bars(rows, "accuracy", thickness=1),
+        hovertemplate="%{x:.3f}<extra></extra>",
+    )
+    figure = style.named_rows(go.Figure(bars), names)
+    figure.update_xaxes(title_text="accuracy", range=[0, 1])
+    return style.styled(figure, 100 + 36 * len(rows))

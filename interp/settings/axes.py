@@ -1,6 +1,6 @@
 """An option that takes one value or a list, as each axis of a grid does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -10,7 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 def _as_list(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
-    values = list(value) if isinstance(value, Iterable) else [value]
+    is_several = isinstance(value, Iterable) and not isinstance(value, Mapping)
+    values = list(value) if is_several else [value]
     return [str(item) if isinstance(item, Path) else item for item in values]
 
 

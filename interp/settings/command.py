@@ -1,6 +1,7 @@
 """What an experiment tells the rest of the package about itself, without importing torch."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from interp.settings.base import Settings
 
@@ -9,6 +10,7 @@ INCOMPLETE = 3
 
 PROMPT_OPTIONS = (
     "task",
+    "prompts",
     "k",
     "kc",
     "seed",
@@ -23,6 +25,16 @@ PROMPT_OPTIONS = (
 """The options of `study` that nearly every part takes."""
 
 
+class Need(StrEnum):
+    """What a part of a study needs of a user's own prompts, in words that follow "it needs"."""
+
+    TASK = "a task to draw its own prompts from"
+    ANSWERS = "an answer of one line for every query"
+    KINDS = "two kinds of query or more in every context"
+    CONTEXT = "a context"
+    SIMPLE_EXAMPLES = "composite queries, and spans of the kinds simple1, simple2 and so on"
+
+
 @dataclass(frozen=True)
 class StudyPart:
     """How an experiment takes part in `study`."""
@@ -32,6 +44,7 @@ class StudyPart:
     """The study's options that are handed on to it."""
     figures: tuple[str, ...]
     """The sections of its report that the study's report shows too."""
+    needs: tuple[Need, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The options that decide what the prompts say."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -23,6 +24,15 @@ class NamedTask:
     name: str
 
 
+class MappingTask(NamedTask):
+    """One skill, given as a mapping from inputs to outputs."""
+
+    name = "mapping"
+
+    def __init__(self, pairs: Mapping[Any, Any]) -> None:
+        self.pairs = pairs
+
+
 @dataclass(frozen=True)
 class PromptFile:
     """A file of prompts that has been read."""
@@ -37,14 +47,18 @@ def task_name(task: str | NamedTask) -> str:
 
 
 def _task(value: Any) -> str | NamedTask:
+    if isinstance(value, Mapping):
+        return MappingTask(value)
     if not isinstance(value, str | os.PathLike | NamedTask):
-        raise InterpError(f"Bad task {value!r:.60}: give a name, a file or an interp.task(...).")
+        raise InterpError(
+            f"Bad task {value!r:.60}: give a name, a file, a dict or an interp.task(...)."
+        )
     return value if isinstance(value, NamedTask) else os.fspath(value)
 
 
-def _prompts(value: Any) -> str | tuple[Any, ...] | None:
-    if value is None:
-        return None
+def _prompts(value: Any) -> str | PromptFile | tuple[Any, ...] | None:
+    if value is None or isinstance(value, PromptFile):
+        return value
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
     episodes = tuple(value) if isinstance(value, list | tuple) else (value,)
@@ -119,7 +133,9 @@ class EpisodeSettings(Settings):
 
 class TaskChoice(Settings):
     task: AnyTask = Field(
-        "opposition+swap", description="A name that `interp-run tasks` lists, or a .toml file."
+        "opposition+swap",
+        description="A name that `interp-run tasks` lists, a .toml file, or one skill's table of "
+        "input and output.",
     )
 
 
@@ -150,6 +166,8 @@ class PromptSettings(EpisodeSettings, PromptChoice):
     """The options that mean nothing with `prompts`."""
     uses_seed: ClassVar[bool] = False
     """Whether the seed decides more than the prompts."""
+    takes_one_skill: ClassVar[bool] = False
+    """Whether the experiment can do without a composite."""
 
     def _idle(self) -> list[str]:
         """The options that have no say in this run."""

@@ -4,33 +4,39 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from interp.dataset import limits, seeded
 from interp.dataset.episode import Episode, check_length, kinds_of
 from interp.dataset.files.prompt_files import read_prompts
 from interp.dataset.labels import check_kinds, labelled_query_spans, labelled_spans
+from interp.dataset.overlap import is_an_example
 from interp.errors import InterpError
 from interp.settings.prompts import PromptFile, PromptSettings
 
 
 def own_episodes(settings: PromptSettings, paired: Sequence[str] = ()) -> list[Episode]:
     """The user's episodes, checked. The nth queries of the `paired` kinds belong together."""
-    given = settings.prompts
-    if isinstance(given, PromptFile):
-        episodes = list(given.episodes)
-    elif isinstance(given, str):
-        episodes = read_prompts(Path(given).expanduser())
-    else:
-        episodes = [_checked(episode) for episode in given]
-    kinds = kinds_of(episodes)
-    check_kinds(kinds)
-    if set(paired) <= set(kinds):
+    episodes = given_episodes(settings.prompts)
+    if set(paired) <= set(kinds_of(episodes)):
         _check_pairs(episodes, paired)
     if "queries" in settings.model_fields_set:
         episodes = [_sample(episode, number, settings) for number, episode in enumerate(episodes)]
     count = sum(len(episode.queries) for episode in episodes)
     if count > limits.ROWS:
         raise InterpError(f"There are {count:,} queries, and the limit is {limits.ROWS:,}.")
+    return episodes
+
+
+def given_episodes(given: Any) -> list[Episode]:
+    """All that the option `prompts` holds or names."""
+    if isinstance(given, PromptFile):
+        episodes = list(given.episodes)
+    elif isinstance(given, str):
+        episodes = read_prompts(Path(given).expanduser())
+    else:
+        episodes = [_checked(episode) for episode in given]
+    check_kinds(kinds_of(episodes))
     return episodes
 
 
@@ -69,6 +75,14 @@ def doubts(episodes: Sequence[Episode]) -> Iterator[str]:
         yield (
             f"{repeats} of the {len(prompts)} prompts repeat another. Equal prompts have equal "
             "activations, so they make their kind look more alike."
+        )
+    shown = sum(
+        is_an_example(query, episode.context) for episode in episodes for query in episode.queries
+    )
+    if shown:
+        yield (
+            f"{shown} of the {len(prompts)} queries are also examples in their own context, from "
+            "where the model can copy the answer."
         )
     glued = [
         (context, query)

@@ -17,6 +17,8 @@ from interp.dataset.files.encodings import at_line, read_text
 from interp.dataset.labels import real_text
 from interp.errors import InterpError
 
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+PAIR_COLUMNS = ("input", "output", "alternatives")
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 30
 _BLANKS = re.compile(r"[\s\ufeff]+")
@@ -80,7 +82,12 @@ def read_table(path: Path, layouts: Layouts, optional: Collection[str] = ()) -> 
     """The rows that hold anything, under lower-case column names. Other columns get a warning."""
     text, suffix = read_text(path), path.suffix.lower()
     is_json = suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*\[?\s*\{\s*"', text)
-    all_rows = _json_rows(path, text) if is_json else _delimited_rows(path, text, layouts)
+    if not is_json:
+        all_rows = _delimited_rows(path, text, layouts)
+    elif "input" in layouts[0] and _is_mapping(text):
+        all_rows = _mapping_rows(path, text)
+    else:
+        all_rows = _json_rows(path, text)
     usual_limit = csv.field_size_limit(limits.FILE_BYTES)
     try:
         rows = list(islice(all_rows, limits.ROWS + 1))
@@ -200,6 +207,27 @@ def _json_row(path: Path, cursor: _Cursor) -> Row | None:
     if all(value in (None, "") for value in cells.values()):
         return None
     return Row(path, cursor.line, cells)
+
+
+def _is_mapping(text: str) -> bool:
+    """Whether it is one object of words and their answers. `input` may be one of the words."""
+    try:
+        whole = _DECODER.decode(text.strip())
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(whole, dict) and not set(map(_name, whole)) <= set(PAIR_COLUMNS)
+
+
+def _mapping_rows(path: Path, text: str) -> Iterator[Row]:
+    cursor = _Cursor(text)
+    cursor.take("{")
+    while not cursor.take("}"):
+        word, line = cursor.take_value(), cursor.line
+        cursor.take(":")
+        answers = cursor.take_value()
+        usual, *others = answers if isinstance(answers, list) and answers else [answers]
+        yield Row(path, line, {"input": word, "output": usual, "alternatives": others})
+        cursor.take(",")
 
 
 def _delimited_rows(path: Path, text: str, layouts: Layouts) -> Iterator[Row]:

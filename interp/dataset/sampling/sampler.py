@@ -6,14 +6,16 @@ from dataclasses import replace
 from interp.dataset import seeded
 from interp.dataset.episode import Episode
 from interp.dataset.sampling.cases import Case, text_of
-from interp.dataset.sampling.pools import Filter, Item, split
+from interp.dataset.sampling.pools import Filter, Item
+from interp.dataset.sampling.splits import split
+from interp.dataset.sampling.table_cases import TableCase
 from interp.dataset.sampling.writing import Writer
 from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.description import describe
 from interp.dataset.tasks.expressions import Operator, bind, slots_in, step_order
 from interp.dataset.tasks.symbols import chosen_operators
 from interp.errors import InterpError, unknown
-from interp.settings.prompts import EpisodeSettings
+from interp.settings.prompts import CHAIN_STYLES, EpisodeSettings
 
 # Where the composite examples go among the simple kinds' blocks.
 _COMPOSITE_PLACE = {"composite-first": 0, "composite-middle": 1, "composite-last": None}
@@ -29,7 +31,7 @@ def sample_episode(
     """The seed's episode number `context`, with queries from one fold or from all."""
     sampler = Sampler(task, settings)
     per_kind, left_over = divmod(settings.queries, len(task.simple_kinds))
-    counts = {COMPOSITE: settings.queries}
+    counts = {task.main_kind: settings.queries}
     for index, kind in enumerate(task.simple_kinds):
         counts[kind] = per_kind + 1 if index < left_over else per_kind
     queries = []
@@ -79,7 +81,7 @@ def write(
         place = _COMPOSITE_PLACE[settings.example_order]
         blocks.insert(len(blocks) if place is None else place, COMPOSITE)
         examples.sort(key=lambda case: blocks.index(case.kind))
-    writer = Writer(settings.style, step_order(task.shapes[COMPOSITE]), task.template)
+    writer = Writer(settings.style, step_order(task.shapes[task.main_kind]), task.template)
     description = _description(task, settings, [*examples, *queries]) if settings.describe else ""
     return writer.episode(examples, queries, description)
 
@@ -102,6 +104,8 @@ class Sampler:
 
     def __init__(self, task: Definition, settings: EpisodeSettings) -> None:
         self.task, self.settings = task, settings
+        if task.tables and settings.style in CHAIN_STYLES:
+            raise InterpError(f"{task.name} has no steps to write in the style {settings.style}.")
         self.pools = split(task, settings.seed)
         self.operators = chosen_operators(task, settings.operators)
         self.irrelevant = None if settings.ablate == "none" else self._irrelevant()
@@ -121,6 +125,8 @@ class Sampler:
 
     def case(self, kind: str, item: Item) -> Case:
         """The item as an example or a query of this kind."""
+        if self.task.tables:
+            return TableCase(kind, item, self.operators, frozenset(), tables=self.task.tables)
         case = Case(kind, item, self.operators, slots_in(item.expression))
         if kind == COMPOSITE:
             return replace(case, ablate=self.settings.ablate, irrelevant=self.irrelevant)

@@ -1,10 +1,11 @@
 """What a task is."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from interp.dataset.tasks.expressions import Expression, Operator, leaves
+from interp.dataset.tasks.kind_tables import KindTable
 from interp.errors import InterpError
 
 COMPOSITE = "composite"
@@ -55,6 +56,15 @@ class Definition:
     template: Template
     description: str | None = None
     """What the operators do, with a skill's name in braces where its symbol goes."""
+    chained: bool = False
+    """Whether a skill is asked alone on its own table, whose inputs are another skill's results."""
+    tables: dict[str, KindTable] = field(default_factory=dict)
+    """A ready-made task's rows, by kind. Each of its shapes is then one name, for a whole row."""
+
+    @property
+    def main_kind(self) -> str:
+        """The composite, or else the only skill."""
+        return next(iter(self.shapes))
 
     def names(self, kind: str) -> list[str]:
         """The inputs of a kind, from left to right."""

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from interp.dataset import limits
 from interp.dataset.files.encodings import read_text
 from interp.dataset.tasks.builtin import DATA, word_list
+from interp.dataset.tasks.chains import with_own_inputs
 from interp.dataset.tasks.definition import COMPOSITE, Definition, Template
 from interp.dataset.tasks.description import checked_description
 from interp.dataset.tasks.expressions import (
@@ -22,9 +24,17 @@ from interp.dataset.tasks.expressions import (
     slots_in,
 )
 from interp.dataset.tasks.numerals import NUMERALS
-from interp.dataset.tasks.own_skills import function_skill, table_skill, table_words
+from interp.dataset.tasks.own_skills import function_skill, table_skill
+from interp.dataset.tasks.pairs import read_inputs, read_pairs
+from interp.dataset.tasks.ready_made import ready_made
 from interp.dataset.tasks.skills import SKILLS, PhraseSkill, Skill
-from interp.dataset.tasks.task_keys import InputKeys, OperatorKeys, TaskKeys, task_keys
+from interp.dataset.tasks.task_keys import (
+    InputKeys,
+    OperatorKeys,
+    ReadyMadeKeys,
+    TaskKeys,
+    task_keys,
+)
 from interp.errors import InterpError, unknown
 
 # By the number of operands, then the number of symbols.
@@ -47,6 +57,8 @@ def read_definition(path: Path) -> Definition:
 def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
     """The task that the keys in `source` describe. Its tables are looked for from `folder`."""
     keys = task_keys(source)
+    if isinstance(keys, ReadyMadeKeys):
+        return ready_made(name, keys, folder)
     shapes = _shapes(keys)
     operators = [
         _operator(skill, _operands(skill.name, slot, shapes), folder, skill.nested)
@@ -65,6 +77,9 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
         template=Template.of(keys.template),
         description=description,
     )
+    for slot, skill in enumerate(keys.skills):
+        if skill.table and skill.simple is None:
+            task = with_own_inputs(task, slot, partial(read_inputs, skill.table, folder))
     _check_distinct(task)
     return task
 
@@ -138,7 +153,7 @@ def _skill(keys: OperatorKeys, operands: int, folder: Path) -> Skill:
         raise InterpError(f"whole is only for a function, and {keys.name} has none.")
     if not keys.table and keys.name not in SKILLS:
         raise InterpError(f"{unknown('skill', keys.name, SKILLS)} Or give it a table.")
-    skill = table_skill(folder / keys.table.expanduser()) if keys.table else SKILLS[keys.name]
+    skill = table_skill(read_pairs(keys.table, folder)) if keys.table else SKILLS[keys.name]
     takes = skill.operands if isinstance(skill, PhraseSkill) else 1
     if operands != takes:
         noun = "operands" if takes > 1 else "operand"
@@ -158,7 +173,7 @@ def _words(name: str, keys: InputKeys, folder: Path) -> tuple[str, ...]:
     if keys.numbers:
         words = _numbers(name, *keys.numbers, keys.spelled)
     elif keys.table:
-        words = table_words(folder / keys.table.expanduser())
+        words = read_inputs(keys.table, folder)
     elif keys.words is not None:
         lists = sorted(path.stem for path in (DATA / "words").glob("*.csv"))
         if keys.words not in lists:

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from interp.errors import InterpError
-from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import InsideSettings, last_or_mean
 from interp.settings.model import LastOrMean
 from interp.settings.prompts import PromptSettings
@@ -37,5 +37,6 @@ COMMAND = Command(
         "Where does it look?",
         options=(*PROMPT_OPTIONS, "layers", "position"),
         figures=("enrichment", "preference"),
+        needs=(Need.CONTEXT,),
     ),
 )

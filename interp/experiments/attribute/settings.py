@@ -1,6 +1,6 @@
 """The options of `attribute`."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -31,6 +31,8 @@ class AttributeSettings(TransferSettings):
         "through its contexts. Default: the two least likely answers of the first context.",
     )
     per_query: bool = Field(False, description="Save the map of every query, and not their mean.")
+
+    takes_one_skill: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:

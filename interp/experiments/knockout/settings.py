@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import HeadScanSettings, HeadText, TransferSettings
 from interp.settings.output import Names
 
@@ -60,5 +60,6 @@ COMMAND = Command(
         "What causes the errors?",
         options=(*PROMPT_OPTIONS, "layers", "head_layers"),
         figures=("confirmed", "classes", "layers", "outputs"),
+        needs=(Need.ANSWERS, Need.SIMPLE_EXAMPLES),
     ),
 )

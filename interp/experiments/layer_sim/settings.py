@@ -1,6 +1,6 @@
 """The options of `layer-sim`."""
 
-from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import InsideSettings
 from interp.settings.prompts import PromptSettings
 
@@ -17,5 +17,6 @@ COMMAND = Command(
         "Does it tell the kinds apart?",
         options=(*PROMPT_OPTIONS, "layers", "site", "position"),
         figures=("similarity", "gap"),
+        needs=(Need.KINDS,),
     ),
 )

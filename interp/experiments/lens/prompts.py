@@ -50,10 +50,11 @@ def prompts_of(settings: LensSettings) -> Prompts:
 
 
 def _of_task(settings: LensSettings) -> Prompts:
-    task, kind = definition(settings.task), settings.query_kind or COMPOSITE
+    task = definition(settings.task)
+    kind = settings.query_kind or task.main_kind
     episodes = [asking(task, settings, kind, number) for number in range(settings.contexts)]
     strings = [[_own_strings(query) for query in episode.queries] for episode in episodes]
-    if kind != COMPOSITE or settings.ablate != "none":
+    if kind != COMPOSITE or settings.ablate != "none" or task.tables:
         return Prompts(episodes, strings)
 
     sampler, steps, step_owners = Sampler(task, settings), [], []

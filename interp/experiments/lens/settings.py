@@ -42,6 +42,7 @@ class LensSettings(CausalSettings):
     top: int = Field(5, ge=1, le=100, description="How many of the likeliest tokens to keep.")
 
     uses_seed: ClassVar[bool] = False
+    takes_one_skill: ClassVar[bool] = True
 
     @property
     def needs_attention(self) -> bool:

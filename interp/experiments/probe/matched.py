@@ -12,8 +12,9 @@ from itertools import cycle, product
 from interp.dataset import seeded
 from interp.dataset.episode import Episode
 from interp.dataset.sampling.cases import Case
-from interp.dataset.sampling.pools import FOLDS, Filter, Item, split
+from interp.dataset.sampling.pools import FOLDS, Filter, Item
 from interp.dataset.sampling.sampler import example_counts, write
+from interp.dataset.sampling.splits import split
 from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.tasks.expressions import Operator, evaluate
 from interp.dataset.tasks.symbols import chosen_operators, has_operators, twins

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from interp.settings.command import PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import InsideSettings
 from interp.settings.model import SITES, Site
 from interp.settings.prompts import AnyTask, PromptSettings
@@ -56,5 +56,6 @@ COMMAND = Command(
         "Does it tell the kinds apart?",
         options=(*PROMPT_OPTIONS, "layers", "site", "position"),
         figures=("accuracy", "skills"),
+        needs=(Need.KINDS,),
     ),
 )

@@ -1,7 +1,7 @@
 """The parts that a study can have: accuracy, and each experiment that says how it takes part."""
 
 from interp import registry
-from interp.settings.command import PROMPT_OPTIONS, StudyPart
+from interp.settings.command import PROMPT_OPTIONS, Need, StudyPart
 
 ACCURACY = "accuracy"
 """The one part that is not an experiment of its own. It is a sweep over the kinds of query."""
@@ -11,7 +11,8 @@ DEFAULT_PARTS = (ACCURACY, "sweep", "probe", "layer-sim", "attention", "knockout
 
 def study_parts() -> dict[str, StudyPart]:
     """In the order in which a study runs them: the default parts, then any others."""
-    parts = {ACCURACY: StudyPart("Can the model do it?", options=PROMPT_OPTIONS, figures=())}
+    accuracy = StudyPart("Can the model do it?", PROMPT_OPTIONS, figures=(), needs=(Need.ANSWERS,))
+    parts = {ACCURACY: accuracy}
     for name in (*DEFAULT_PARTS, *registry.EXPERIMENTS):
         if name == ACCURACY:
             continue

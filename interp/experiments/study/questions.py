@@ -22,6 +22,8 @@ def answer(part: str, run: RunData, skills: dict[str, str]) -> str:
     Returns:
         A few sentences.
     """
+    if run.own_prompts:  # A part's short answer speaks of composite and simple queries.
+        return registry.draw(run).findings[0]
     if part == ACCURACY:
         return _accuracy_answer(run.tables["summary"].set_index("query_kind"), skills)
     return registry.report_module(part).answer(run)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
-import plotly.graph_objects as go
 from markupsafe import Markup
 
 from interp import registry
 from interp.experiments.study.parts import ACCURACY, study_parts
 from interp.experiments.study.questions import current_answers, joined_answers
 from interp.report import style
+from interp.report.panels import accuracy_bars
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
@@ -77,22 +77,15 @@ def _borrowed_sections(part: str, report: Report) -> Iterator[Section]:
 
 def _accuracy_section(run: RunData, skills: dict[str, str]) -> Section:
     rows = run.tables["summary"]
-    kinds = rows["query_kind"]
-    bars = go.Bar(
-        x=rows["accuracy"].tolist(),
-        y=list(range(len(rows))),
-        orientation="h",
-        marker_color=[style.colour(kind) for kind in kinds],
-        error_x=style.error_bars(rows, "accuracy", thickness=1),
-        hovertemplate="%{x:.3f}<extra></extra>",
+    names = rows["query_kind"].map(
+        lambda kind: f"{kind}: {skills[kind]}" if kind in skills else kind
     )
-    names = kinds.map(lambda kind: f"{kind}: {skills[kind]}" if kind in skills else kind)
-    figure = style.named_rows(go.Figure(bars), names)
-    figure.update_xaxes(title_text="accuracy", range=[0, 1])
+    reading = "The share of greedy answers that are exactly right"
+    if not run.own_prompts:
+        reading += f", with k={run.settings['k'][0]} and kc={run.settings['kc'][0]}"
     return Section(
         "accuracy",
         "Accuracy on each kind of query",
-        style.styled(figure, 100 + 36 * len(rows)),
-        f"The share of greedy answers that are exactly right, with k={run.settings['k'][0]} and "
-        f"kc={run.settings['kc'][0]}. {style.interval_note(rows['contexts'].min())}",
+        accuracy_bars(rows, names),
+        f"{reading}. {style.interval_note(rows['contexts'].min(), run.own_prompts)}",
     )

@@ -8,8 +8,10 @@ import pandas as pd
 
 from interp import registry
 from interp.dataset.catalogue import definition, read_files
+from interp.dataset.files.own_prompts import given_episodes
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
+from interp.experiments.study.own_prompts import usable_parts
 from interp.experiments.study.parts import ACCURACY, experiment_of, study_parts
 from interp.experiments.study.questions import answer
 from interp.experiments.study.settings import StudySettings
@@ -45,14 +47,22 @@ def study(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
 
 
 def run(model: Any, settings: StudySettings) -> Outcome:
-    skills = definition(settings.task).skills
+    skills: dict[str, str] = {}
+    notes: list[str] = []
+    if settings.prompts is None:
+        skills = definition(settings.task).skills
+    else:
+        parts, notes = usable_parts(settings, given_episodes(settings.prompts))
+        settings = settings.model_copy(update={"parts": parts})
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     if settings.out is not None:
         check_destination(settings.out, settings.overwrite)
     prepared = prepare(model, settings)
     pick_layers(settings.layers, prepared.n_layers)
     if settings.site is not None:
         site_layers([settings.site], settings.layers, prepared.n_layers)
-    ongoing = _Study(prepared, settings, skills)
+    ongoing = _Study(prepared, settings, skills, notes)
     for number, part in enumerate(settings.parts, 1):
         announce(f"Part {number} of {len(settings.parts)}: {part}")
         ongoing.add(part)
@@ -66,19 +76,21 @@ def run(model: Any, settings: StudySettings) -> Outcome:
 
 
 class _Study:
-    def __init__(self, model: HookedModel, settings: StudySettings, skills: dict[str, str]) -> None:
+    def __init__(
+        self, model: HookedModel, settings: StudySettings, skills: dict[str, str], notes: list[str]
+    ) -> None:
         model.backend.choose_layout(settings.layout)  # Refuses what it can without the weights.
         model.backend.load()
         self._model, self._settings, self._skills = model, settings, skills
-        self._recorded = (
-            settings.model_dump(mode="json") | {"model": model.name} | model.info.frame.options
-        )
+        self._recorded = settings.recorded() | {"model": model.name} | model.info.frame.options
+        self._notes = notes
         self.parts: dict[str, RunData] = {}
         self.errors = dict.fromkeys(settings.parts, _NOT_REACHED)
         self._answers: dict[str, str] = {}
 
     def add(self, part: str) -> None:
-        more = {"query_kind": [COMPOSITE, *self._skills]} if part == ACCURACY else {}
+        asks_every_kind = part == ACCURACY and self._settings.prompts is None
+        more = {"query_kind": [COMPOSITE, *self._skills]} if asks_every_kind else {}
         settings = self._settings.of_part(part, **more)
         # A part is handed a loaded model, and would not record how that was loaded.
         loading = {name: self._recorded[name] for name in LoadSettings.model_fields}
@@ -104,7 +116,7 @@ class _Study:
             skills=self._skills,
             layout=", ".join(dict.fromkeys(part.layout for part in self.parts.values())),
             versions=library_versions(),
-            warnings=self._warnings(),
+            warnings=self._notes + self._warnings(),
             episodes=[],
             tables={"summary": summary},
             arrays={},

@@ -13,9 +13,14 @@ from interp.settings.command import INCOMPLETE, Command
 from interp.settings.experiments import CausalSettings, HeadScanSettings, last_or_mean
 from interp.settings.model import SITES, EngineSettings, LastOrMean, ModelChoice, Site
 from interp.settings.output import Names, OutputSettings
-from interp.settings.prompts import ExampleOrder, Examples, Style
+from interp.settings.prompts import AnyPrompts, ExampleOrder, Examples, Style
 
 _SWEEP_SIZE = 10  # Contexts, and queries in each.
+_FOR_TASKS = {
+    *("task", "k", "sweep_k", "kc", "queries", "contexts", "seed"),
+    *("operators", "style", "describe", "example_order"),
+}
+"""The options that mean nothing with `prompts`."""
 
 
 def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -28,6 +33,9 @@ def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
 
 class StudyChoice(Settings):
     task: Any = CausalSettings.like("task", "past-tense+swap")
+    prompts: AnyPrompts = Field(
+        None, description="Your own prompts, in place of a task, for the parts that can use them."
+    )
     parts: Annotated[Names, AfterValidator(_in_order)] = Field(
         DEFAULT_PARTS, description="The parts to run."
     )
@@ -66,10 +74,10 @@ class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
         Returns:
             The settings that the part's experiment runs with.
         """
-        options = {name: getattr(self, name) for name in study_parts()[part].options}
-        options = {name: value for name, value in options.items() if value is not None}
+        names = [name for name in study_parts()[part].options if name not in self._idle]
+        options = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         experiment = experiment_of(part)
-        if experiment == "sweep":
+        if experiment == "sweep" and self.prompts is None:
             # A sweep takes lists, and counts its queries by the cell and not by the context.
             per_context = options.pop("queries", _SWEEP_SIZE)
             options["queries"] = per_context * options.pop("contexts", _SWEEP_SIZE)
@@ -77,6 +85,14 @@ class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
             options["task"] = [self.task]
             options["k"] = options.pop("sweep_k", self.k)
         return registry.command(experiment).settings.of(**options, **more)
+
+    def recorded(self) -> dict[str, Any]:
+        """The options that had a say, as a run stores them."""
+        return self.model_dump(mode="json", exclude=self._idle)
+
+    @property
+    def _idle(self) -> set[str]:
+        return {"prompts"} if self.prompts is None else _FOR_TASKS
 
     @model_validator(mode="after")
     def _every_part_can_start(self) -> Self:
@@ -86,6 +102,9 @@ class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
         idle = sorted(given - used - {"parts"})
         if idle:
             raise InterpError(f"In {', '.join(self.parts)}, {' and '.join(idle)} would do nothing.")
+        if self.prompts is not None and given & _FOR_TASKS:
+            idle = sorted(given & _FOR_TASKS)
+            raise InterpError(f"With prompts, {', '.join(idle)} would do nothing.")
         if len(self.sweep_k) < 2:
             raise InterpError("sweep_k needs two values or more to compare, such as 2,20.")
         for part in self.parts:

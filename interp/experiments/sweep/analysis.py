@@ -70,7 +70,8 @@ class Sweep:
             `logp_answer` with their `_low` and `_high`, then the `extras`.
         """
         units = self._pooled(by)
-        if aligned:
+        # A user's kinds need not share their contexts.
+        if aligned and "task" in self.axes:
             n_conditions = units.groupby(list(by)).ngroups
             conditions_of_unit = units.groupby(_UNIT)["queries"].transform("size")
             units = units[conditions_of_unit == n_conditions]

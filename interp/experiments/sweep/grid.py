@@ -1,15 +1,20 @@
 """The cells of a sweep's grid, and each one's prompts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from interp import registry
-from interp.dataset.catalogue import definition
+from interp.dataset.catalogue import Task, check_counts, definition, read_files
 from interp.dataset.episode import Episode, to_records
+from interp.dataset.files.own_prompts import given_episodes
 from interp.dataset.sampling.sampler import spread_queries
 from interp.dataset.tasks.definition import Definition
+from interp.dataset.variants import only_kinds
+from interp.errors import InterpError
 from interp.experiments.sweep.settings import AXES, SweepSettings
 from interp.runs import store
 from interp.runs.folder import read_run
@@ -24,18 +29,11 @@ class Cell:
     """One value of every axis but the model."""
 
     place: dict[str, Any]
-    task: Definition
-    prompts: EpisodeSettings
-    per_context: int
+    episodes: Callable[[], Iterable[Episode]]
+    task: Definition | None
+    """None for a user's prompts."""
     repairs: tuple[Any, ...] = ()
     """The interventions that it is scored under."""
-
-    def episodes(self) -> Iterator[Episode]:
-        """Without their spans, which nothing here reads and which would fill the memory."""
-        kind = self.place["query_kind"]
-        for episode in spread_queries(self.task, self.prompts, kind, self.per_context):
-            queries = tuple(replace(query, spans=()) for query in episode.queries)
-            yield replace(episode, queries=queries, spans=())
 
     def fingerprint(self, episodes: Sequence[Episode]) -> str:
         # Without its repair, a cell is the one that any other sweep would store.
@@ -50,22 +48,68 @@ def digest(*parts: Any) -> str:
     return store.digest(parts, length=32)
 
 
+def without_spans(episode: Episode) -> Episode:
+    """Scoring reads none, and a large grid's would fill the memory."""
+    queries = tuple(replace(query, spans=()) for query in episode.queries)
+    return replace(episode, queries=queries, spans=())
+
+
+def fitted(settings: SweepSettings) -> SweepSettings:
+    """With the files read, and without the defaults that the tasks or the prompts rule out."""
+    defaults: dict[str, Any] = {}
+    if settings.prompts is not None:
+        settings = read_files(settings)
+        kinds = [kind for episode in given_episodes(settings.prompts) for kind in episode.kinds]
+        defaults["query_kind"] = tuple(dict.fromkeys(kinds))
+    else:
+        tasks = [Task(definition(task), task_name(task)) for task in settings.task]
+        definitions = [task.definition for task in tasks]
+        check_counts(definitions, settings)
+        settings = settings.model_copy(update={"task": tuple(tasks)})
+        if any(task.tables for task in definitions):
+            defaults = {"style": ("vanilla",), "query_kind": (definitions[0].main_kind,)}
+    given = settings.model_fields_set
+    return settings.model_copy(update={k: v for k, v in defaults.items() if k not in given})
+
+
 def cells(settings: SweepSettings) -> list[Cell]:
+    """For settings that are `fitted`."""
+    repair_axis: dict[str, Any] = {"repair": (False, True)} if settings.repair else {}
+    if settings.prompts is None:
+        found = _task_cells(settings, repair_axis)
+    else:
+        found = _users_cells(settings, repair_axis)
+    repairs = _repairs(settings.repair) if settings.repair else ()
+    return [replace(cell, repairs=repairs) if cell.place.get("repair") else cell for cell in found]
+
+
+def _task_cells(settings: SweepSettings, repair_axis: dict[str, Any]) -> Iterator[Cell]:
     axes = {name: values for name in AXES[1:] if (values := getattr(settings, name))}
     tasks = {task_name(task): definition(task) for task in settings.task}
-    axes["task"] = tuple(tasks)
-    repairs: tuple[Any, ...] = ()
-    if settings.repair:
-        axes["repair"] = (False, True)
-        repairs = tuple(registry.interventions(read_run(settings.repair)))
+    axes |= {"task": tuple(tasks), **repair_axis}
     two_skills = all(len(task.operators) == 2 for task in tasks.values())
     if settings.k1 and settings.k2 and two_skills:
         del axes["k"]  # Nothing is left for it to set.
-    result = []
-    for values in product(*axes.values()):
-        place = dict(zip(axes, values, strict=True))
+    for place in _places(axes):
         own = {name: value for name, value in place.items() if name in EpisodeSettings.model_fields}
         prompts = EpisodeSettings.of(**own, queries=settings.queries, operators=settings.operators)
-        cell = Cell(place, tasks[place["task"]], prompts, settings.queries_per_context)
-        result.append(replace(cell, repairs=repairs) if place.get("repair") else cell)
-    return result
+        task, kind = tasks[place["task"]], place["query_kind"]
+        episodes = partial(spread_queries, task, prompts, kind, settings.queries_per_context)
+        yield Cell(place, episodes, task)
+
+
+def _users_cells(settings: SweepSettings, repair_axis: dict[str, Any]) -> Iterator[Cell]:
+    episodes = given_episodes(settings.prompts)
+    for place in _places({"query_kind": settings.query_kind, **repair_axis, "seed": (0,)}):
+        yield Cell(place, partial(only_kinds, episodes, [place["query_kind"]]), task=None)
+
+
+def _places(axes: dict[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _repairs(folder: Path) -> tuple[Any, ...]:
+    run = read_run(folder)
+    if run.command != "repair":
+        raise InterpError(f"{folder} is a run of {run.command}, and not of repair.")
+    return tuple(registry.interventions(run))

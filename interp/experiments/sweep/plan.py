@@ -4,9 +4,11 @@ import math
 
 import pandas as pd
 
+from interp.dataset.episode import Episode
 from interp.experiments.sweep.grid import Cell
 from interp.experiments.sweep.settings import SweepSettings
 from interp.model.hooked import HookedModel
+from interp.model.info import ModelInfo
 from interp.model.loading import prepare
 from interp.model.text.tokens import tokenise
 from interp.progress import progress
@@ -17,26 +19,32 @@ def token_counts(
     settings: SweepSettings, models: dict[str, str | HookedModel], cells: list[Cell]
 ) -> pd.DataFrame:
     """A row per model, estimated from each cell's first context with no weights loaded."""
-    firsts = [next(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
-    queries = settings.queries
-    contexts = math.ceil(queries / settings.queries_per_context)
+    samples = [_sample(cell, settings) for cell in progress(cells, label="Prompts", unit="cell")]
     rows = []
     for name, model in models.items():
         info = prepare(model, settings.part(LoadSettings)).info
-        by_cell = [tokenise(info.tokenizer, episode, info.frame) for episode in firsts]
-        in_contexts = sum(len(tokens.prefix) for tokens in by_cell)
-        in_queries = sum(
-            sum(map(len, tokens.suffixes)) / len(tokens.suffixes) for tokens in by_cell
-        )
-        rows.append(
-            {
-                "model": name,
-                "cells": len(cells),
-                "prompts": len(cells) * queries,
-                "contexts": len(cells) * contexts,
-                "prompt tokens": round((in_contexts + in_queries) * queries),
-                "tokens to run": round(in_contexts * contexts + in_queries * queries),
-                "longest prompt": max(tokens.longest for tokens in by_cell),
-            }
-        )
+        sizes = pd.DataFrame(_size(info, *sample) for of_cell in samples for sample in of_cell)
+        totals = sizes.sum().to_dict()
+        longest = sizes["longest prompt"].max()
+        rows.append({"model": name, "cells": len(cells), **totals, "longest prompt": longest})
     return pd.DataFrame(rows)
+
+
+def _sample(cell: Cell, settings: SweepSettings) -> list[tuple[Episode, int]]:
+    """Episodes, each with the number of contexts that it stands for."""
+    if cell.task is None:
+        return [(episode, 1) for episode in cell.episodes()]
+    contexts = math.ceil(settings.queries / settings.queries_per_context)
+    return [(next(iter(cell.episodes())), contexts)]
+
+
+def _size(info: ModelInfo, episode: Episode, contexts: int) -> dict[str, int]:
+    tokens = tokenise(info.tokenizer, episode, info.frame)
+    queries, in_queries = len(tokens.suffixes), sum(map(len, tokens.suffixes))
+    return {
+        "prompts": contexts * queries,
+        "contexts": contexts,
+        "prompt tokens": contexts * (queries * len(tokens.prefix) + in_queries),
+        "tokens to run": contexts * (len(tokens.prefix) + in_queries),
+        "longest prompt": tokens.longest,
+    }

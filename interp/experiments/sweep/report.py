@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.sweep import figures, verdicts
 from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.settings import COUNT_AXES, TREATMENT_AXES
 from interp.report import style
 from interp.report.curves import COLUMNS, COUNT_TITLES, Curves, Measure, curve_rows
+from interp.report.panels import accuracy_bars
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 
@@ -31,14 +33,15 @@ def draw(run: RunData) -> Report:
     sections: list[Section] = []
     for axis in sweep.counts:
         sections += _figure_sections(sweep, axis)
+    findings = [*verdicts.findings(sweep), *verdicts.failure_findings(sweep)]
+    if not sweep.counts:
+        sections.append(_accuracy_section(sweep))
+        findings.insert(0, verdicts.accuracies(*_by_condition(sweep)))
     sections += _table_sections(run, sweep)
-    findings = [
-        *verdicts.findings(sweep),
-        *verdicts.failure_findings(sweep),
-        *verdicts.word_cautions(run.settings["queries"]),
-    ]
+    if not run.own_prompts:
+        findings += verdicts.word_cautions(run.settings["queries"])
     return Report(
-        "Does the model compose?",
+        "Does the model compose?" if _has_composite(run) else "How accurate is the model?",
         findings,
         _digest(sweep),
         sections,
@@ -79,6 +82,33 @@ def _curves_of(sweep: Sweep, label: str, axis: str, panel_axes: list[str]) -> Cu
         curve = curve_rows(rows, "accuracy", "accuracy", f"{condition} queries")
         name = f"{label}: {model}" if "model" in sweep.varied else label
         yield curve.assign(run=name, axis=axis, x=rows[axis].astype(float))[COLUMNS]
+
+
+def _has_composite(run: RunData) -> bool:
+    answers = (query.other_answers for episode in run.episodes for query in episode.queries)
+    return any(COMPOSITE in others for others in answers)
+
+
+def _by_condition(sweep: Sweep) -> tuple[pd.DataFrame, pd.Series]:
+    """The means of every condition, and their names."""
+    axes = [axis for axis in sweep.varied if axis != "query_kind"]
+    means = sweep.means([*axes, "query_kind"], aligned=False)
+    names = [
+        f"{row['query_kind']} queries ({verdicts.condition_name(row, axes)})".removesuffix(" ()")
+        for row in means.to_dict("records")
+    ]
+    return means, pd.Series(names)
+
+
+def _accuracy_section(sweep: Sweep) -> Section:
+    means, names = _by_condition(sweep)
+    note = style.interval_note(means["contexts"].min(), own_prompts="task" not in sweep.axes)
+    return Section(
+        "accuracy",
+        "Accuracy on each kind of query",
+        accuracy_bars(means, names),
+        f"The share of greedy answers that are exactly right. {note}",
+    )
 
 
 def _sweep_of(run: RunData) -> Sweep:

@@ -3,12 +3,16 @@
 import os
 import uuid
 import warnings
+from itertools import accumulate
 from typing import Any
 
 import pandas as pd
 
+from interp.dataset.catalogue import overlap_warnings
 from interp.dataset.episode import Episode
+from interp.dataset.files.own_prompts import doubts, given_episodes
 from interp.dataset.grading import chain_failures
+from interp.dataset.tasks.definition import Definition
 from interp.errors import InterpError
 from interp.experiments.sweep import grid, worker
 from interp.experiments.sweep.analysis import Sweep
@@ -62,12 +66,12 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
     in_memory = any(isinstance(model, HookedModel) for model in models.values())
     if in_memory and (settings.workers or settings.scheduler):
         raise InterpError("Workers load the model themselves: give its name or its folder.")
-    settings = _with_framing(settings, models)
+    settings = grid.fitted(_with_framing(settings, models))
     cells = grid.cells(settings)
     if settings.dry_run:
         summary = token_counts(settings, models, cells)
         return _outcome("sweep-plan", settings, {}, [], [], {"summary": summary})
-    episodes = [list(cell.episodes()) for cell in progress(cells, label="Prompts", unit="cell")]
+    episodes, cautions = _prompts(settings, cells)
     fingerprints = list(map(grid.Cell.fingerprint, cells, episodes))
     work = [(of_cell, cell.repairs) for of_cell, cell in zip(episodes, cells, strict=True)]
     engine = settings.part(EngineSettings)
@@ -91,7 +95,7 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
             scored += _compute(pool, store, name, jobs[name], ran[name], list(keys), work)
 
     table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
-    notes = _warn(table, ran)
+    notes = cautions + _warn(table, ran)
     tables = _tables(table, scored, episodes)
     all_episodes = [episode for of_cell in episodes for episode in of_cell]
     outcome = _outcome("sweep", settings, ran, notes, all_episodes, tables)
@@ -99,6 +103,27 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
         finished = set(table.loc[table["error"] == "", "key"])
         outcome.save(settings.out, _check_out(settings, finished), settings.figures)
     return outcome
+
+
+def _prompts(
+    settings: SweepSettings, cells: list[grid.Cell]
+) -> tuple[list[list[Episode]], list[str]]:
+    """Each cell's episodes, and the warnings that they call for, which are also given now."""
+    cautions = [] if settings.prompts is None else list(doubts(given_episodes(settings.prompts)))
+    episodes = []
+    longest: dict[Definition, list[Episode]] = {}
+    for cell in progress(cells, label="Prompts", unit="cell"):
+        drawn = list(cell.episodes())
+        episodes.append(list(map(grid.without_spans, drawn)))
+        if cell.task:
+            rivals = longest.get(cell.task, drawn), drawn
+            longest[cell.task] = max(rivals, key=lambda of_cell: len(of_cell[0].context))
+    for task, drawn in longest.items():
+        for overlap in overlap_warnings(task, drawn):
+            cautions.append(f"{task.name}, in the cell with the longest contexts: {overlap}")
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
+    return episodes, cautions
 
 
 def _warn(cells: pd.DataFrame, ran: dict[str, ModelRecord]) -> list[str]:
@@ -210,17 +235,17 @@ def _tables(
     cells: pd.DataFrame, scored: list[Rows | worker.Failure], episodes: list[list[Episode]]
 ) -> dict[str, pd.DataFrame]:
     places = cells.drop(columns=["key", "error"]).to_dict("records")
+    first_ids = list(accumulate(map(len, episodes), initial=0))
     records = []
     for number, (place, rows) in enumerate(zip(places, scored, strict=True)):
         if isinstance(rows, worker.Failure):
             continue
         # `context` counts within the cell, and `context_id` within the run's episodes.
         cell = number % len(episodes)
-        first_id = cell * len(episodes[cell])
         queries = [query for episode in episodes[cell] for query in episode.queries]
         for row, query in zip(rows, queries, strict=True):
             context = row["context_id"]
-            record = {**place, "context": context, **row, "context_id": first_id + context}
+            record = {**place, "context": context, **row, "context_id": first_ids[cell] + context}
             # Judged here and not by the worker, so that stored cells get them too.
             for failure, shown in chain_failures(query, row["output"]).items():
                 record[failure.value] = float(shown)
@@ -248,7 +273,7 @@ def _outcome(
     return Outcome(
         RunData(
             command=command,
-            settings=settings.model_dump(mode="json"),
+            settings=settings.recorded(),
             model={"name": ", ".join(settings.model), **facts},
             skills={},
             layout=layout,

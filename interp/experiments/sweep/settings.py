@@ -11,11 +11,12 @@ from interp.errors import InterpError, unknown
 from interp.experiments.sweep.presets import PRESETS
 from interp.settings.axes import Axis
 from interp.settings.base import Settings
-from interp.settings.command import INCOMPLETE, PROMPT_OPTIONS, Command, StudyPart
+from interp.settings.command import INCOMPLETE, PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.model import DEFAULT_MODEL, EngineSettings
 from interp.settings.output import Folder, OutputSettings
 from interp.settings.prompts import (
     Ablation,
+    AnyPrompts,
     AnyTask,
     EpisodeSettings,
     ExampleOrder,
@@ -28,6 +29,11 @@ COUNT_AXES = ("k", "k1", "k2", "kc")
 TREATMENT_AXES = ("style", "describe", "example_order", "ablate", "query_kind", "repair")
 """The form of the prompt, and the kind of query. Figures draw a line for each value."""
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
+_FOR_TASKS = (
+    *("preset", "task", *COUNT_AXES, "style", "describe", "example_order", "ablate"),
+    *("seed", "operators", "queries", "queries_per_context"),
+)
+"""The options that mean nothing with `prompts`."""
 
 
 class Grid(Settings):
@@ -38,7 +44,10 @@ class Grid(Settings):
         None, exclude=True, description="A TOML file of these options. It overrides the preset."
     )
     model: Axis[str] = Field((DEFAULT_MODEL,), description="Hugging Face names, or folders.")
-    task: Axis[AnyTask] = Field(("past-tense+swap",), description="Tasks, or .toml files.")
+    task: Axis[AnyTask] = Field(("past-tense+swap",), description="Tasks, or their files.")
+    prompts: AnyPrompts = Field(
+        None, description="Your own prompts, in place of tasks. Each kind of query is a cell."
+    )
     k: Axis[NonNegativeInt] = Field((2, 10, 20), description="Examples of each simple task.")
     k1: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 1, in place of k.")
     k2: Axis[NonNegativeInt] | None = Field(None, description="Examples of skill 2, in place of k.")
@@ -53,7 +62,9 @@ class Grid(Settings):
         ("shuffled",), description="shuffled, composite-first, composite-middle, composite-last."
     )
     ablate: Axis[Ablation] = Field(("none",), description="none, content, operator.")
-    query_kind: Axis[str] = Field(("composite",), description="composite, simple1, simple2, ...")
+    query_kind: Axis[str] = Field(
+        ("composite",), description="composite, simple1, simple2, ... With prompts: all of theirs."
+    )
     repair: Folder | None = Field(
         None, description="The folder of a repair run. Every cell is scored without it and with it."
     )
@@ -101,8 +112,16 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
             raise unknown("preset", str(preset), PRESETS)
         return PRESETS[preset] | options
 
+    def recorded(self) -> dict[str, Any]:
+        """The options that had a say, as a run stores them."""
+        idle = {"prompts"} if self.prompts is None else set(_FOR_TASKS)
+        return self.model_dump(mode="json", exclude=idle)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        idle = [name for name in _FOR_TASKS if name in self.model_fields_set]
+        if self.prompts is not None and idle:
+            raise InterpError(f"With prompts, {', '.join(idle)} would do nothing.")
         # Contexts count equally in every mean, so they must hold equally many queries.
         several_contexts = self.queries > self.queries_per_context
         if several_contexts and self.queries % self.queries_per_context != 0:
@@ -149,5 +168,6 @@ COMMAND = Command(
         "Do simple examples hurt?",
         options=(*_STUDY_OPTIONS, "sweep_k"),
         figures=("accuracy-k", "change-k", "classes-k"),
+        needs=(Need.TASK,),
     ),
 )

@@ -30,6 +30,14 @@ def findings(sweep: Sweep) -> Iterator[str]:
             yield from _findings_along(sweep, axis)
 
 
+def accuracies(means: pd.DataFrame, names: pd.Series) -> str:
+    """For a sweep that varies no number of examples."""
+    rows = means.head(_MOST_SENTENCES).iterrows()
+    scores = [f"{style.estimate(row, 'accuracy')} on {names[index]}" for index, row in rows]
+    rest = " The figure has the others." if len(means) > _MOST_SENTENCES else ""
+    return f"Accuracy is {', '.join(scores)}.{rest}"
+
+
 def failure_findings(sweep: Sweep) -> Iterator[str]:
     """How many chains of thought fail in each way, where the examples are most."""
     by = [axis for axis in sweep.varied if axis in ("model", "query_kind")]

@@ -9,7 +9,6 @@ from interp.dataset.catalogue import definition
 from interp.dataset.confirmation import Split, split_prompts, split_task
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
-from interp.dataset.tasks.definition import COMPOSITE
 from interp.dataset.variants import asking, only_kinds
 from interp.errors import InterpError
 from interp.experiments.trace.corrupting import Corrupter
@@ -75,8 +74,8 @@ def _split(settings: TraceSettings) -> Split:
     if settings.prompts is not None:
         episodes = _answered(own_episodes(settings), settings.query_kind)
         return split_prompts(episodes) if settings.confirm else Split(episodes, fresh=[])
-    kind = settings.query_kind or COMPOSITE
-    episode_for = partial(asking, definition(settings.task), settings, kind)
+    task = definition(settings.task)
+    episode_for = partial(asking, task, settings, settings.query_kind or task.main_kind)
     if not settings.confirm:
         return Split([episode_for(number) for number in range(settings.contexts)], fresh=[])
     # A confirmation tries few cells, so it can afford the contexts that a claim needs.

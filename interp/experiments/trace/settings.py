@@ -1,6 +1,6 @@
 """The options of `trace`."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -44,6 +44,8 @@ class TraceSettings(CausalSettings):
     confirm: bool = Field(
         True, description="Test the strongest cells again, on three times as many fresh contexts."
     )
+
+    takes_one_skill: ClassVar[bool] = True
 
     def pick(self, n_layers: int) -> list[int]:
         return site_layers([self.site], self.layers, n_layers)
