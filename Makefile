@@ -23,6 +23,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/knockout.py
 	$(BIN)/python benchmarks/tracing.py
 	$(BIN)/python benchmarks/attribution.py
+	$(BIN)/python benchmarks/function_vectors.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/calibration.py
 

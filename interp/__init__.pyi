@@ -13,6 +13,7 @@ from .experiments.repair.run import repair as repair
 from .experiments.study.run import study as study
 from .experiments.sweep.run import sweep as sweep
 from .experiments.trace.run import trace as trace
+from .experiments.vectors.run import vectors as vectors
 from .model.hooked import HookedModel as HookedModel
 from .model.interventions import Ablate as Ablate
 from .model.interventions import Apply as Apply

@@ -37,6 +37,7 @@ EXPERIMENTS = {
     "lens": "interp.experiments.lens",
     "attribute": "interp.experiments.attribute",
     "repair": "interp.experiments.repair",
+    "vectors": "interp.experiments.vectors",
     "sweep": "interp.experiments.sweep",
     "study": "interp.experiments.study",
 }
@@ -95,7 +96,9 @@ def interventions(run: "RunData") -> list[Any]:
     """What a run has fitted, for `score` and `capture`."""
     report = report_module(run.command)
     if not hasattr(report, "interventions"):
-        raise InterpError(f"A {run.command} run holds no interventions. One of repair does.")
+        raise InterpError(
+            f"A {run.command} run holds no interventions. Those of repair and vectors do."
+        )
     return report.interventions(run)
 
 

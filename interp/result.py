@@ -56,7 +56,7 @@ class Result:
 
     @property
     def interventions(self) -> list[Any]:
-        """What `repair` fitted, to pass to `score` and `capture` of the same model."""
+        """The repair, or the best vector, to pass to `score` and `capture` of the same model."""
         return interventions(self._run)
 
     def figures(self) -> dict[str, Figure]:

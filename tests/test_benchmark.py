@@ -4,6 +4,7 @@ import re
 
 import attribution
 import capture
+import function_vectors
 import gpu
 import knockout
 import pytest
@@ -57,3 +58,8 @@ def test_the_hook_loop_copies_what_trace_does(model, capsys, terse):
 def test_the_gradients_per_prompt_are_those_of_the_map(model, capsys):
     attribution.measure(model, sample=2, repeats=1, k=1, kc=1, queries=2)
     assert float(re.findall(r"at most (\S+)\.\n", capsys.readouterr().out)[0]) < 1e-2
+
+
+def test_the_hook_loop_patches_what_the_head_scan_does(model, capsys):
+    function_vectors.measure(model, sample=2, repeats=1, k=2, queries=2, contexts=1, heads=1)
+    assert float(re.findall(r"at most (\S+)\.\n", capsys.readouterr().out)[0]) < 5e-2

@@ -1,7 +1,7 @@
 """A ready-made row as one example or query poses it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from interp.dataset.sampling.cases import Case
 from interp.dataset.tasks.definition import COMPOSITE
@@ -9,11 +9,11 @@ from interp.dataset.tasks.expressions import Piece
 from interp.dataset.tasks.kind_tables import KindTable, skill_alone
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TableCase(Case):
     """Its item's expression is the row's whole input."""
 
-    tables: Mapping[str, KindTable] = field(default_factory=dict)
+    tables: Mapping[str, KindTable]
 
     def shown(self) -> list[Piece]:
         return self.tables[self.kind].pieces(self._text)

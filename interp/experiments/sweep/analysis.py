@@ -35,6 +35,7 @@ class Sweep:
         axes: The axes that the grid has. The seed is not among them: it is part of the unit.
         levels: Each axis's values, in the grid's order. The first is the baseline of changes.
         varied: The axes with several values.
+        form: The axis that tells chains of thought apart. A user's prompts have no style.
         counts: The varied axes that are numbers of examples.
         treatments: The varied axes that change the form of the prompt, or the kind of query.
         extras: The columns that get a mean and no interval, such as each class's `share_`.
@@ -46,6 +47,7 @@ class Sweep:
         self.axes = [axis for axis in AXES if axis in cells and axis not in _UNIT]
         self.levels = {axis: cells[axis].unique().tolist() for axis in self.axes}
         self.varied = [axis for axis in self.axes if len(self.levels[axis]) > 1]
+        self.form = "style" if "style" in self.axes else "query_kind"
         self.counts = [axis for axis in self.varied if axis in COUNT_AXES]
         self.treatments = [axis for axis in self.varied if axis in TREATMENT_AXES]
 

@@ -195,7 +195,7 @@ def _figure_sections(sweep: Sweep, axis: str) -> Iterator[Section]:
 
 
 def _failed_chains_section(sweep: Sweep) -> Iterator[Section]:
-    by = list(dict.fromkeys(["style", *_condition_axes(sweep), *sweep.counts]))
+    by = list(dict.fromkeys([sweep.form, *_condition_axes(sweep), *sweep.counts]))
     counts = sweep.failures(by)
     if counts.empty:
         return

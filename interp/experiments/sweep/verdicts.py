@@ -41,7 +41,7 @@ def accuracies(means: pd.DataFrame, names: pd.Series) -> str:
 def failure_findings(sweep: Sweep) -> Iterator[str]:
     """How many chains of thought fail in each way, where the examples are most."""
     by = [axis for axis in sweep.varied if axis in ("model", "query_kind")]
-    by += ["style", *sweep.counts[:1]]
+    by = list(dict.fromkeys([*by, sweep.form, *sweep.counts[:1]]))
     counts = sweep.failures(by)
     for axis in sweep.counts[:1]:
         counts = counts[counts[axis] == max(sweep.levels[axis])]

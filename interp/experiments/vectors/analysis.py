@@ -1,0 +1,105 @@
+"""From a row per query to paired changes, and the geometry of the vectors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from sklearn.metrics.pairwise import cosine_similarity
+
+from interp.experiments.vectors.names import OWN_VECTOR, Condition
+from interp.paired import paired_effects
+from interp.runs.data import ALL
+from interp.skew import SkewedMeans
+from interp.stages import Fixed, Stage
+from interp.stats import over_contexts
+
+TEST = ["kind", "vector"]
+_CONTROLS = (Condition.RANDOM, Condition.SHUFFLED)
+
+
+def changes_from_no_vector(results: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The table of `paired_effects` for each group, corrected for the number of groups."""
+    groups = results.groupby(by, sort=False)
+    tables = []
+    for values, rows in groups:
+        table = _against(rows, Condition.NONE, groups.ngroups)
+        tables.append(table.assign(**dict(zip(by, values, strict=True)))[[*by, *table]])
+    return pd.concat(tables, ignore_index=True)
+
+
+def summarise(results: pd.DataFrame) -> pd.DataFrame:
+    """A row per kind, vector and condition, with each class's `share_` of the outputs."""
+    shares = pd.get_dummies(results["class"], prefix="share", dtype=float)
+    means = shares.groupby([results[key] for key in (*TEST, "condition")]).mean().reset_index()
+    return changes_from_no_vector(results, TEST).merge(means, how="left")
+
+
+def contrasts(results: pd.DataFrame) -> pd.DataFrame:
+    """Each vector's paired change `against` each control, and against its queries' own vector."""
+    groups, tables = results.groupby(TEST, sort=False), []
+    real = results[results["condition"] == Condition.VECTOR]
+    for (kind, vector), rows in groups:
+        rivals = {control.value: rows[rows["condition"] == control] for control in _CONTROLS}
+        if vector != kind:
+            rivals[OWN_VECTOR] = real[(real["kind"] == kind) & (real["vector"] == kind)]
+        for name, rival in rivals.items():
+            both = pd.concat(
+                [rival.assign(condition=name), rows[rows["condition"] == Condition.VECTOR]]
+            )
+            change = _against(both, name, groups.ngroups).tail(1)
+            columns = ["contexts", *change.filter(like="_change")]
+            labelled = change.assign(kind=kind, vector=vector, against=name)
+            tables.append(labelled[[*TEST, "against", *columns]])
+    return pd.concat(tables, ignore_index=True)
+
+
+def cosines(vectors: Mapping[str, Float[np.ndarray, " d_model"]]) -> pd.DataFrame:
+    """A row for each pair, in both orders."""
+    names = list(vectors)
+    matrix = pd.DataFrame(cosine_similarity(np.stack(list(vectors.values()))), names, names)
+    return matrix.stack().rename_axis(["first", "second"]).rename("cosine").reset_index()
+
+
+def mean_weights(weights: pd.DataFrame) -> pd.DataFrame:
+    """A row per `k` and skill."""
+    table = over_contexts(
+        weights, ["k", "skill"], ["weight", "explained"], ranges={"explained": (0.0, 1.0)}
+    )
+    return table.merge(weights[["skill", "clean"]].drop_duplicates("skill"))
+
+
+def slides(weights: pd.DataFrame) -> pd.DataFrame:
+    """For each skill, how much its lead over the others' mean grows from the least `k` to the most.
+
+    A lead, and not a weight: a vector that only shrinks lowers every weight, and slides nowhere.
+    """
+    grid = weights.pivot(index=["k", "context"], columns="skill", values="weight")
+    others = grid.rsub(grid.sum(axis=1), axis=0) / (grid.shape[1] - 1)
+    leads = grid - others
+    growth = leads.loc[weights["k"].max()] - leads.loc[weights["k"].min()]
+    means = SkewedMeans.of(growth.melt().groupby("skill", sort=False)["value"])
+    low, high = means.interval()
+    # Two skills' leads are each other's negatives, and so one test.
+    tests = 1 if grid.shape[1] == 2 else grid.shape[1]
+    return pd.DataFrame(
+        {
+            "skill": grid.columns,
+            "contexts": means.count,
+            "slide": means.mean,
+            "slide_low": low,
+            "slide_high": high,
+            "slide_clear": means.sign(tests) != 0,
+        }
+    )
+
+
+def _against(rows: pd.DataFrame, baseline: str, families: int) -> pd.DataFrame:
+    """`paired_effects`, with one of the conditions as its baseline."""
+    stages = np.where(
+        rows["condition"] == Condition.VECTOR, Stage.CONFIRM.value, Stage.CONTROL.value
+    )
+    conditions = rows["condition"].replace(baseline, Fixed.BASELINE.value)
+    table = paired_effects(rows.assign(stage=stages, condition=conditions, head=ALL), families)
+    names = table["condition"].replace(Fixed.BASELINE, str(baseline))
+    return table.assign(condition=names).drop(columns=["stage", "head"])

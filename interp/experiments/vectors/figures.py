@@ -1,0 +1,118 @@
+"""The figures of `vectors`. Their rows have `kind` and `vector` in a reader's words."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.experiments.vectors.names import Condition
+from interp.report import style
+from interp.report.panels import panels
+
+_TONES = {
+    Condition.NONE: "#BBBBBB",
+    Condition.RANDOM: style.GREY,
+    Condition.SHUFFLED: style.SKY,
+    Condition.VECTOR: style.INK,
+    Condition.FEW_SHOT: style.ORANGE,
+}
+_SYMBOLS = {
+    Condition.NONE: "circle-open",
+    Condition.RANDOM: "x-thin-open",
+    Condition.SHUFFLED: "diamond-open",
+    Condition.FEW_SHOT: "line-ns-open",
+}
+
+
+def accuracies(summary: pd.DataFrame) -> go.Figure:
+    """A bar for each vector, with a mark for each of the conditions beside it."""
+    real = summary[summary["condition"] == Condition.VECTOR]
+    places = list(range(len(real)))
+    figure = go.Figure().add_bar(
+        x=real["accuracy"].tolist(),
+        y=places,
+        name="zero-shot, with the vector",
+        orientation="h",
+        marker_color=style.faded(style.INK, 0.3),
+        error_x=style.error_bars(real, "accuracy", thickness=1, width=0, color=style.INK),
+        hovertemplate="%{x:.3f}",
+    )
+    for condition, symbol in _SYMBOLS.items():
+        figure.add_scatter(
+            x=summary.loc[summary["condition"] == condition, "accuracy"].tolist(),
+            y=places,
+            name=condition.value,
+            mode="markers",
+            marker={"symbol": symbol, "size": 12, "color": _TONES[condition], "line_width": 2},
+            hovertemplate="%{x:.3f}",
+        )
+    figure.update_xaxes(title_text="accuracy", range=[-0.02, 1.02])
+    return _with_tests_as_rows(figure, real)
+
+
+def classes(summary: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
+    """What the outputs are under each vector, as stacked shares."""
+    real, figure = summary[summary["condition"] == Condition.VECTOR], go.Figure()
+    for share in real.filter(like="share_"):
+        name = share.removeprefix("share_")
+        figure.add_bar(
+            x=real[share].tolist(),
+            y=list(range(len(real))),
+            name=style.label(skills.get(name, name)),
+            orientation="h",
+            marker_color=style.colour(name),
+            hovertemplate="%{x:.2f}",
+        )
+    figure.update_layout(barmode="stack", legend_traceorder="normal")
+    return _with_tests_as_rows(figure.update_xaxes(title_text="share of outputs"), real)
+
+
+def layers(scan: pd.DataFrame, colours: Mapping[str, str]) -> go.Figure:
+    """The scan of each vector. `colours` has those of the vectors that are a kind's."""
+    figure, spare = panels([""]), cycle(style.SERIES)
+    for name, rows in scan.groupby("vector", sort=False):
+        style.add_curve(figure, rows, "probability", name, colours.get(name) or next(spare))
+    return figure.update_yaxes(title_text="the answer's probability", rangemode="tozero")
+
+
+def cosines(table: pd.DataFrame) -> go.Figure:
+    names = table["first"].drop_duplicates()
+    places = list(range(len(names)))
+    heat = go.Heatmap(
+        z=table["cosine"].to_numpy().reshape(len(names), -1).tolist(),
+        colorscale="RdBu",
+        reversescale=True,
+        zmin=-1,
+        zmax=1,
+        texttemplate="%{z:.2f}",
+        hoverinfo="skip",
+        colorbar={"title": "cosine", "thickness": 12},
+    )
+    figure = style.named_rows(go.Figure(heat), names)
+    figure.update_xaxes(tickvals=places, ticktext=names.map(style.label).tolist(), zeroline=False)
+    return style.styled(figure, 180 + 40 * len(names))
+
+
+def mixed(weights: pd.DataFrame, restored: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
+    """Against `k`: the skills' weights, and accuracy with the clean vector put back."""
+    figure = panels(
+        ["the skills' weights in its vector", "accuracy, with the clean vector put back"]
+    )
+    for skill, rows in weights.groupby("skill", sort=False):
+        tone = style.colour(skill)
+        style.add_curve(figure, rows, "weight", skills[skill], tone, x="k")
+        line = {"color": tone, "dash": "dot", "width": 1}
+        figure.add_hline(rows["clean"].iloc[0], line=line, row=1, col=1)
+    for condition, rows in restored.groupby("condition", sort=False):
+        name = "clean vector" if condition == Condition.VECTOR else condition
+        style.add_curve(figure, rows, "accuracy", name, _TONES[condition], column=2, x="k")
+    ticks = weights["k"].unique().tolist()
+    figure.update_xaxes(title_text="examples of each simple task", tickvals=ticks)
+    return figure.update_yaxes(rangemode="tozero")
+
+
+def _with_tests_as_rows(figure: go.Figure, tests: pd.DataFrame) -> go.Figure:
+    names = tests["vector"] + ", on " + tests["kind"] + " queries"
+    figure = style.styled(style.named_rows(figure, names), 140 + 36 * len(tests))
+    return figure.update_layout(legend_y=1.02)

@@ -1,0 +1,54 @@
+"""The vector that a composite query forms among simple examples, and putting the clean one back."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.experiments.vectors.names import COPY, Condition
+from interp.experiments.vectors.prompts import Prompts
+from interp.experiments.vectors.reading import Means, Vectors
+from interp.experiments.vectors.trials import Row, Trials
+
+Vector = Float[np.ndarray, " d_model"]
+
+
+def in_mixed_contexts(
+    trials: Trials, prompts: Prompts, site: str, to_vectors: Callable[[Means], Vectors], layer: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables: a row per `k`, context and skill; and one per `k`, condition and query."""
+    index, skills = trials.layers.index(layer), prompts.task.simple_kinds
+
+    def beyond_copying(vectors: Vectors) -> Vector:
+        return (vectors[index] - trials.vectors[COPY][index]).double().numpy()
+
+    basis = np.stack([beyond_copying(trials.vectors[skill]) for skill in skills], axis=1)
+    clean, _ = expressed(beyond_copying(trials.vectors[COMPOSITE]), basis)
+    conditions = {Condition.NONE: [], **trials.changes(COMPOSITE, layer)}
+    weights: list[Row] = []
+    results: list[Row] = []
+    for k, numbers in prompts.mixed.items():
+        for context, batch in enumerate(trials.runner.select(numbers).batches(f"Mixed, k={k}")):
+            (read,) = batch.capture([site], trials.layers, "last")
+            formed = to_vectors(read[site].float().mean(dim=0).cpu())
+            found, explained = expressed(beyond_copying(formed), basis)
+            for skill, weight, in_clean in zip(skills, found, clean, strict=True):
+                labels = {"k": k, "context": context, "skill": skill}
+                weights.append(
+                    labels | {"weight": weight, "explained": explained, "clean": in_clean}
+                )
+            for condition, changes in conditions.items():
+                labels = {"k": k, "condition": condition.value, "layer": layer}
+                results += [labels | row for row in batch.force(changes)]
+    return pd.DataFrame(weights), pd.DataFrame(results)
+
+
+def expressed(
+    vector: Vector, basis: Float[np.ndarray, "d_model skill"]
+) -> tuple[Float[np.ndarray, " skill"], float]:
+    """The least-squares weights, and the share of the vector's squared length that they explain."""
+    weights = np.linalg.lstsq(basis, vector, rcond=None)[0]
+    fitted = basis @ weights
+    return weights, float(fitted @ fitted / (vector @ vector))

@@ -1,0 +1,20 @@
+"""What the tables of `vectors` call its conditions."""
+
+from enum import StrEnum
+
+COPY = "copy"
+"""The vector of the task whose output is its input."""
+
+
+class Condition(StrEnum):
+    """A vector, and what is shown beside it."""
+
+    NONE = "no vector"
+    RANDOM = "random"
+    SHUFFLED = "shuffled outputs"
+    VECTOR = "vector"
+    FEW_SHOT = "few-shot"
+
+
+OWN_VECTOR = "own vector"
+"""In the table `contrasts`: that of the queries' own kind."""

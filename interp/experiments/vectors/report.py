@@ -1,0 +1,142 @@
+"""The report of `vectors`, and the vector that a run holds."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from interp.experiments.vectors import figures, verdicts
+from interp.experiments.vectors.combinations import with_skills
+from interp.experiments.vectors.names import COPY
+from interp.experiments.vectors.placing import placed
+from interp.model.interventions import Patch, Steer
+from interp.report import style
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.prompt import prompt_section
+from interp.report.sections import Report, Section
+from interp.runs.data import RunData
+
+MEASURES = {
+    "vector": Measure(
+        "Where each vector works",
+        "the answer's probability",
+        "On zero-shot prompts of the scan's words, with the vector in one layer.",
+        limits=(0, 1),
+    ),
+}
+
+
+def draw(run: RunData) -> Report:
+    """Each vector beside its controls, then how it was chosen, then the mixed contexts."""
+    summary = _for_readers(run.tables["summary"], run)
+    colours = {
+        with_skills(kind, run.skills): style.colour(kind) for kind in run.tables["scan"]["kind"]
+    }
+    colours[COPY] = style.GREY
+    cosines = _for_readers(run.tables["cosines"], run)
+    sections = [
+        Section(
+            "accuracy",
+            "Each vector on fresh words",
+            figures.accuracies(summary),
+            "A zero-shot prompt has no example and no operator, so only the vector says what to "
+            f"do. {style.interval_note(summary['contexts'].min())}",
+        ),
+        Section(
+            "classes",
+            "What the model answers",
+            figures.classes(summary, run.skills),
+            "Each output is the composite's answer, one skill's, a copy of the input, partial "
+            "(only some words or skills done), or other.",
+        ),
+        Section(
+            "layers",
+            "Choosing each vector's layer",
+            figures.layers(_for_readers(run.tables["scan"], run), colours),
+            "On the scan's words, each vector takes the layer where the right answer is likeliest. "
+            "A skill's vector and the copy's are tried on their own tasks.",
+        ),
+        *_head_sections(run),
+        Section(
+            "cosines",
+            f"Cosines in layer {cosines['layer'].iloc[0]}, after subtracting the copy vector",
+            figures.cosines(cosines),
+            "Subtracting one vector from all makes them alike, so hold a cosine against that of "
+            "shuffled outputs, and not against zero.",
+        ),
+        *_mixed_sections(run),
+        prompt_section(run.episodes[0]),
+    ]
+    title = "Do the skills' vectors add up?" if len(run.skills) > 1 else "Is the task a vector?"
+    return Report(title, list(verdicts.findings(run)), _digest(summary), sections)
+
+
+def interventions(run: RunData) -> list[Patch | Steer]:
+    """For `Result.interventions`: the vector that did best on the scan's words, in its layer."""
+    table = run.tables["vectors"]
+    row = int(table["best"].argmax())
+    layer = int(table["layer"].iloc[row])
+    vector = run.arrays["vectors"][row, run.arrays["layers"].tolist().index(layer)]
+    return [placed(vector, layer, run.settings["method"], run.settings["every_token"])]
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    for name, rows in run.tables["scan"].groupby("vector", sort=False):
+        no_interval = rows.assign(probability_low=np.nan, probability_high=np.nan)
+        yield curve_rows(no_interval, "probability", "vector", name)
+
+
+def _for_readers(table: pd.DataFrame, run: RunData) -> pd.DataFrame:
+    columns = table.columns.intersection(["kind", "vector", "first", "second"])
+    named = {name: [with_skills(text, run.skills) for text in table[name]] for name in columns}
+    return table.assign(**named)
+
+
+def _digest(summary: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy, with a column for each condition."""
+    grid = summary.pivot_table("accuracy", ["kind", "vector"], "condition", sort=False)
+    return grid.rename_axis(index=["queries", "vector of"], columns=None).reset_index()
+
+
+def _head_sections(run: RunData) -> Iterator[Section]:
+    if "heads" not in run.tables:
+        return
+    heads = run.tables["heads"]
+    yield Section(
+        "heads",
+        "Which heads carry the task?",
+        style.head_map(heads, "estimate", middle=0, marked=heads["chosen"]),
+        "The gradient's estimate of the gain in the answer's probability, when one head's mean is "
+        "patched into prompts with shuffled outputs. The dotted heads did best in the exact test "
+        "that followed, and are summed.",
+    )
+    tested = heads.dropna(subset="gain").sort_values(["chosen", "scan_gain"], ascending=False)
+    columns = {
+        "picked": ["by the scan" if chosen else "at random" for chosen in tested["chosen"]],
+        "gain": [style.estimate(row, "gain", "+z.3f") for _, row in tested.iterrows()],
+        "clear": ["yes" if is_clear else "no" for is_clear in tested["gain_clear"]],
+    }
+    yield Section(
+        "confirmed-heads",
+        "Those heads on fresh prompts",
+        tested[["layer", "head"]].assign(**columns),
+        "The exact gain in the answer's probability, as a mean over the kinds. It is clear if it "
+        "is above zero after correcting for the number of heads.",
+    )
+
+
+def _mixed_sections(run: RunData) -> Iterator[Section]:
+    if "weights" in run.tables:
+        yield Section(
+            "mixed",
+            "A composite query among simple examples",
+            figures.mixed(run.tables["weights"], run.tables["restored"], run.skills),
+            "Its vector, less the copy's, is fitted as a sum of the skills' vectors, less the "
+            "copy's. Dotted lines are the weights of the clean composite vector. These prompts "
+            "have their operators, and answers are forced.",
+        )

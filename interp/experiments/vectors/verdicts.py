@@ -1,0 +1,137 @@
+"""What the numbers of `vectors` say, in words."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from interp.dataset.tasks.definition import COMPOSITE
+from interp.experiments.vectors.combinations import with_skills
+from interp.experiments.vectors.names import OWN_VECTOR, Condition
+from interp.report.cautions import one_word_pool, seen_words
+from interp.report.changes import movement
+from interp.report.style import estimate
+from interp.runs.data import RunData
+
+LIMITS = (
+    "Each vector is one mean over contexts, and the intervals hold for that vector. One that fails "
+    "shows only that this way of reading and placing it fails."
+)
+
+
+def findings(run: RunData) -> Iterator[str]:
+    summary = run.tables["summary"]
+    tests = summary[["kind", "vector"]].drop_duplicates().to_numpy().tolist()
+    if "heads" in run.tables:
+        yield on_heads(run.tables["heads"])
+    for kind, vector in tests:
+        if vector == kind:
+            yield on_own_vector(run, kind)
+    for kind, vector in tests:
+        if vector not in (kind, *run.skills):
+            yield on_sum(run, kind, vector)
+    if "slides" in run.tables:
+        yield on_slide(run)
+        yield on_restoring(run.tables["restored"])
+    yield LIMITS
+    first_fresh = run.tables["results"]["context_id"].min()
+    fresh = [run.episodes[number] for number in run.tables["results"]["context_id"].unique()]
+    yield from seen_words(run.episodes[:first_fresh], fresh)
+    yield from one_word_pool(run.settings["contexts"])
+
+
+def works(run: RunData, kind: str, vector: str) -> bool:
+    """Whether its accuracy is clearly above that of no vector, and of both controls."""
+    contrasts = _of_test(run.tables["contrasts"], kind, vector).set_index("against")
+    own = _of_test(run.tables["summary"], kind, vector).set_index("condition")
+    changes = [own.loc[Condition.VECTOR]]
+    changes += [contrasts.loc[control] for control in (Condition.RANDOM, Condition.SHUFFLED)]
+    return all(row["accuracy_change_clear"] and row["accuracy_change"] > 0 for row in changes)
+
+
+def on_own_vector(run: RunData, kind: str) -> str:
+    rows = _of_test(run.tables["summary"], kind, kind).set_index("condition")
+    accuracy = rows["accuracy"]
+    return (
+        f"{_scores(run, kind, kind)} It is {accuracy[Condition.NONE]:.2f} with no vector, "
+        f"{accuracy[Condition.RANDOM]:.2f} with a random one, {accuracy[Condition.SHUFFLED]:.2f} "
+        f"with one from shuffled outputs, and {accuracy[Condition.FEW_SHOT]:.2f} with "
+        f"{run.settings['k']} examples."
+    )
+
+
+def on_sum(run: RunData, kind: str, vector: str) -> str:
+    change = _of_test(run.tables["contrasts"], kind, vector).set_index("against").loc[OWN_VECTOR]
+    cosine = run.tables["cosines"].set_index(["first", "second"])["cosine"][kind]
+    return (
+        f"{_scores(run, kind, vector)} Against the queries' own vector, accuracy "
+        f"{movement(change, 'accuracy_change')}. With copy taken from both, their cosine is "
+        f"{cosine[vector]:z.2f}, where shuffled outputs give {cosine[Condition.SHUFFLED]:z.2f}."
+    )
+
+
+def on_heads(heads: pd.DataFrame) -> str:
+    chosen = heads[heads["chosen"]]
+    first = chosen.loc[chosen["scan_gain"].idxmax()]
+    verdict = "clearly above zero" if first["gain_clear"] else "not clear of zero"
+    return (
+        f"The scan's strongest head is head {first['head']} of layer {first['layer']}. On fresh "
+        "prompts with shuffled outputs, its mean changes the answer's probability by "
+        f"{estimate(first, 'gain', '+z.3f')}, which is {verdict} after correcting for the number "
+        f"of tests. Of the {len(chosen)} summed heads, the gain is clear in "
+        f"{chosen['gain_clear'].sum()}."
+    )
+
+
+def on_slide(run: RunData) -> str:
+    weights, slides = run.tables["weights"], run.tables["slides"]
+    least, most = weights["k"].min(), weights["k"].max()
+    by_k = weights.pivot(index="skill", columns="k", values="weight")
+    moves = [
+        f"{run.skills[skill]} {row[least]:z.2f} → {row[most]:z.2f}"
+        for skill, row in by_k.iterrows()
+    ]
+    top = slides.loc[slides["slide"].idxmax()]
+    skill, amount = run.skills[top["skill"]], estimate(top, "slide", "+z.2f")
+    if top["slide_clear"]:
+        verdict = f"It clearly slides towards {skill}, whose lead grows by {amount}."
+    else:
+        verdict = f"No slide is clear: the lead of {skill} changes by {amount}."
+    explained = weights.loc[weights["k"] == most, "explained"].iloc[0]
+    sentences = (
+        f"From {least} to {most} simple examples of each kind, the skills' weights in a composite "
+        f"query's vector go: {', '.join(moves)}. {verdict} At {most}, the skills explain "
+        f"{explained:.0%} of what it has beyond copying."
+    )
+    if all(works(run, skill, skill) for skill in run.skills):
+        return sentences
+    return (
+        f"{sentences} Not every skill's vector is shown to work, so these weights may mean little."
+    )
+
+
+def on_restoring(restored: pd.DataFrame) -> str:
+    most = restored["k"].max()
+    rows = restored[restored["k"] == most].set_index("condition")
+    accuracy = rows["accuracy"]
+    return (
+        f"With {most} simple examples of each kind, {COMPOSITE} accuracy is "
+        f"{accuracy[Condition.NONE]:.2f}. With the clean vector put back it is "
+        f"{accuracy[Condition.VECTOR]:.2f}: it "
+        f"{movement(rows.loc[Condition.VECTOR], 'accuracy_change')}. A random vector gives "
+        f"{accuracy[Condition.RANDOM]:.2f}, and one from shuffled outputs "
+        f"{accuracy[Condition.SHUFFLED]:.2f}."
+    )
+
+
+def _scores(run: RunData, kind: str, vector: str) -> str:
+    row = _of_test(run.tables["summary"], kind, vector).set_index("condition").loc[Condition.VECTOR]
+    verdict = "clearly beats" if works(run, kind, vector) else "is not shown to beat"
+    return (
+        f"The vector {with_skills(vector, run.skills)}, in layer {row['layer']}, {verdict} all "
+        f"three controls: zero-shot accuracy on fresh {with_skills(kind, run.skills)} queries is "
+        f"{estimate(row, 'accuracy')}."
+    )
+
+
+def _of_test(table: pd.DataFrame, kind: str, vector: str) -> pd.DataFrame:
+    return table[(table["kind"] == kind) & (table["vector"] == vector)]
