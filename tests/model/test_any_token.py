@@ -178,3 +178,23 @@ def test_every_site_in_small_passes(seed, monkeypatch):
     monkeypatch.setattr(memory, "CPU_CHUNK", 16)
     name = ["llama-gqa", "gpt2", "gemma2"][seed]
     check(name, "tree", seed, OWN_SITES, random.Random(seed).sample(OWN_SITES, len(OWN_SITES)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_edits_and_gradients_work_with_no_context_and_no_bos(terse):
+    hooked = interp.load(tiny.transformer("llama-gqa"), tokenizer=tiny.tokenizer("$A"))
+    spans = [[("a", "operand")], [("c", "operand")]]
+    episode = interp.Episode.from_text(
+        "", ["a b:", "c d:"], ["x", "y"], ["e", "f"], query_spans=spans
+    )
+    changes = [interp.Steer("resid_post", 0, 0.5), interp.Block(position="operand", layers=1)]
+
+    def measure(layout):
+        options = {"layout": layout, "interventions": changes}
+        scores = [
+            hooked.score(episode, decode=way, **options)["logp_answer"] for way in (True, False)
+        ]
+        gradients = hooked.gradients(episode, "z", **options)["z"]
+        return [*scores[0], *scores[1], *gradients.flatten().tolist()]
+
+    assert measure("tree") == pytest.approx(measure("plain"), abs=1e-4)

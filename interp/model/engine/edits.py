@@ -81,7 +81,7 @@ class Edit:
         """From this position on, each query needs rows of its own."""
         in_context = self.touched(line(tokens.prefix))
         self.changes_context = bool(in_context.any())
-        self.first_in_context = int(in_context.argmax())
+        self.first_in_context = int(in_context.argmax()) if self.changes_context else 0
 
     def touched(self, rows: Rows) -> Bool[np.ndarray, " row"]:
         """The rows that it changes directly."""

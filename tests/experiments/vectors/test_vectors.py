@@ -100,7 +100,9 @@ def test_the_results_and_the_cosines_are_those_of_the_saved_vectors(residual):
         assert residual.episodes[row.context_id].queries[row.query_id].text == row.query
     row = residual.tables["cosines"].set_index(["first", "second"]).loc["composite", SUM]
     a, b, copy = (saved_vector(residual, n, int(row["layer"])) for n in ("composite", SUM, "copy"))
-    assert row["cosine"] == pytest.approx(torch.cosine_similarity(a - copy, b - copy, 0).item(), abs=1e-4)
+    assert row["cosine"] == pytest.approx(
+        torch.cosine_similarity(a - copy, b - copy, 0).item(), abs=1e-4
+    )
 
 
 def test_the_mixed_weights_are_the_least_squares_fit(residual):
