@@ -1,11 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CORE := .venv/.core
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark reference
 
-demo: $(INSTALLED)
-	$(BIN)/interp-run layer-sim
+# Of the built-in tasks, the one on which the default model does best at its worst kind of query.
+demo: $(CORE)
+	$(BIN)/interp-run layer-sim --task past-tense+plus-one
+
+reference: $(INSTALLED)
+	$(BIN)/pdoc --docformat google --output-directory build/reference interp interp.instructions probes
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -27,8 +32,14 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/calibration.py
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,figures,tune,dev]'
+
+$(CORE): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,figures,tune,dev]'
+	touch $(CORE) $@

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_NO_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
+
 
 class InterpError(ValueError):
     """Bad input, or a run that cannot give a right answer. The message is one line."""
@@ -20,3 +22,12 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote in one of ours."""
     message = str(error).strip().partition("\n")[0]
     return message if isinstance(error, InterpError) else f"{type(error).__name__}: {message}"
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """Whether this is Python's error for it, or one of PyTorch's."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and any(
+        sign in str(error).lower() for sign in _NO_MEMORY
+    )

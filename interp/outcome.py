@@ -1,6 +1,5 @@
 """A finished run on its way out: to its folder, its figure files and the terminal."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +9,10 @@ from interp.report.export import figure_files
 from interp.report.page import render_page
 from interp.report.sections import Report
 from interp.runs.atomic import replacing
-from interp.runs.data import RunData
+from interp.runs.data import RunData, blaming_damage
 from interp.runs.figure_files import write_figures
-from interp.runs.folder import REPORT, write_run
-from interp.settings.output import OutputSettings
+from interp.runs.folder import REPORT, is_part, write_run
+from interp.settings.output import FigureChoice, OutputSettings
 
 
 class Outcome:
@@ -28,8 +27,8 @@ class Outcome:
     def report(self) -> Report:
         return registry.draw(self.data)
 
-    def save(self, folder: Path, overwrite: bool, formats: Sequence[str] | None) -> None:
-        """Write the run folder, then its figures in these formats."""
+    def save(self, folder: Path, overwrite: bool, figures: FigureChoice) -> None:
+        """Write the run folder, then any figures that are asked for."""
         pages: dict[str, str] = {}
         try:
             pages = self._pages()
@@ -37,30 +36,31 @@ class Outcome:
             # A fault in a figure must not cost the numbers.
             write_run(self.data, pages, folder, overwrite)
         self.folder = folder
-        self._export_figures(folder, formats)
+        self._export_figures(folder, figures)
 
-    def redraw(self, folder: Path, formats: Sequence[str] | None) -> None:
+    def redraw(self, folder: Path, figures: FigureChoice) -> None:
         """Replace the pages of the folder that this run was read from, and leave its data."""
-        for part, page in self._pages().items():
+        for part, page in self._pages(is_part(folder)).items():
             with replacing(folder / part / REPORT) as draft:
                 draft.write_text(page, "utf-8")
         self.folder = folder
-        self._export_figures(folder, formats)
+        self._export_figures(folder, figures)
 
-    def _pages(self) -> dict[str, str]:
+    def _pages(self, in_study: bool = False) -> dict[str, str]:
         """The run's page under the name "", and each part's under its name."""
-        pages = {"": render_page(self.data, self.report)}
-        for name, part in self.data.parts.items():
-            report = self.report.parts.get(name) or registry.draw(part)
-            pages[name] = render_page(part, report)
+        with blaming_damage(self.data):
+            pages = {"": render_page(self.data, self.report, in_study=in_study)}
+            for name, part in self.data.parts.items():
+                report = self.report.parts.get(name) or registry.draw(part)
+                pages[name] = render_page(part, report, in_study=True)
         return pages
 
-    def _export_figures(self, folder: Path, formats: Sequence[str] | None) -> None:
+    def _export_figures(self, folder: Path, figures: FigureChoice) -> None:
         """The run is saved already, so that no failure here can cost it."""
-        if not formats:
+        if not figures.figures:
             return
         try:
-            for files in figure_files(self.data, self.report, formats):
+            for files in figure_files(self.data, self.report, figures):
                 write_figures(files, folder)
         except Exception as error:  # A browser fails in many ways.
             lines = str(error).strip().splitlines()
@@ -75,5 +75,5 @@ def deliver(data: RunData, settings: OutputSettings) -> Outcome:
     """The outcome, which is saved if the settings name a folder."""
     outcome = Outcome(data)
     if settings.out is not None:
-        outcome.save(settings.out, settings.overwrite, settings.figures)
+        outcome.save(settings.out, settings.overwrite, settings)
     return outcome

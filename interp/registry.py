@@ -4,22 +4,27 @@ An experiment is a package of these modules, each imported only when it is neede
 
 - `settings` has `COMMAND`, which describes its options.
 - `run` has `run(model, settings)`, which measures and saves. Only this one may import torch.
-- `report` has `draw(run)`. It may have `curves(runs)` and `MEASURES` for `compare`, and
-  `answer(run)` for `study`, and `interventions(run)` for `Result.interventions`.
+- `report` has `draw(run)`. It may have `curves(runs)` and `MEASURES` for `compare`, `answer(run)`
+  for `study`, `method(run)` and `interventions(run)` for a `Result`, and `NUMBERS`, which names the
+  file of each figure whose numbers are not in `summary.csv`.
 - `comparison` is optional. It has `COMPARISON`, an `interp.report.comparison.Comparison`, whose
   functions give `compare` more than curves: `tables(runs, warn)` to save, `draw(tables)` to show
   them, `cautions(runs, differing)` to warn, and `accuracy(run)` to line up the model's scores.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
-from interp.settings.base import Settings
 from interp.settings.command import Command
+from interp.settings.command_line import command_line
+from interp.settings.output import OutputSettings
+from interp.settings.prompts import GIVEN_IN_PYTHON, PromptSettings
 
 if TYPE_CHECKING:
     from interp.outcome import Outcome
@@ -56,18 +61,30 @@ def command(name: str) -> Command:
     return import_module(f"{EXPERIMENTS[name]}.settings").COMMAND
 
 
-def run(name: str, model: Any, settings: Settings) -> "Outcome":
+def run(name: str, model: Any, settings: OutputSettings) -> "Outcome":
     """Run an experiment.
 
     Args:
         name: One of `EXPERIMENTS`.
         model: A loaded model, or anything that `interp.load` takes.
-        settings: The experiment's own, validated and with their files read.
+        settings: The experiment's own.
 
     Returns:
         The outcome, which is saved if the settings name a folder.
     """
-    return import_module(f"{EXPERIMENTS[name]}.run").run(model, settings)
+    from interp.inputs import read_files
+    from interp.runs.destination import reserved
+    from interp.runs.folder import check_destination
+
+    # What can be refused without torch is refused first: importing it takes seconds.
+    settings = read_files(settings)
+    with reserved(settings.out):
+        if settings.out is not None and not command(name).resumes:
+            check_destination(settings.out, settings.overwrite)
+        experiment = import_module(f"{EXPERIMENTS[name]}.run")
+        if isinstance(settings, PromptSettings):
+            import_module("interp.experiments.setup").refuse_long_contexts(model, settings)
+        return experiment.run(model, settings)
 
 
 def report_module(name: str) -> ModuleType:
@@ -85,11 +102,34 @@ def draw(run: "RunData") -> "Report":
         Its report, with the model's accuracy where that was measured.
     """
     from interp.report.model_accuracy import with_model_accuracy
+    from interp.report.naming import renamed, skill_names
+    from interp.runs.data import blaming_damage
 
-    report = report_module(run.command).draw(run)
-    if "accuracy" in run.tables:
-        return with_model_accuracy(report, run.tables["accuracy"])
-    return report
+    module = report_module(run.command)
+    with blaming_damage(run):
+        report = module.draw(run)
+        if "accuracy" in run.tables:
+            report = with_model_accuracy(report, run.tables["accuracy"])
+        files = getattr(module, "NUMBERS", {})
+        sections = [
+            replace(section, numbers=section.numbers or _file_of(section.name, files))
+            for section in report.sections
+        ]
+        report = replace(report, sections=sections)
+        if run.command in EXPERIMENTS:
+            report = replace(report, command=_command_line(run), can_rerun=True)
+        return renamed(report, skill_names(run.skills))
+
+
+def methods(run: "RunData") -> str:
+    """A paragraph on how the run was made."""
+    from interp.report.methods import on_model, on_prompts
+
+    if run.command not in EXPERIMENTS:
+        raise InterpError(f"A {run.command} run has no methods paragraph.")
+    modules = [(report_module(each.command), each) for each in run.parts.values() or [run]]
+    measured = [module.method(each) for module, each in modules if hasattr(module, "method")]
+    return " ".join([on_model(run), on_prompts(run), *measured])
 
 
 def interventions(run: "RunData") -> list[Any]:
@@ -139,6 +179,22 @@ def compared_tables(name: str, runs: Mapping[str, "RunData"], warn: "Warn") -> "
     more_tables = comparison(name).tables
     if more_tables:
         yield from more_tables(runs, warn)
+
+
+def _file_of(section: str, files: Mapping[str, str]) -> str:
+    """A section's name may go on after a hyphen, as in `heads-matched`."""
+    return files.get(section) or files.get(section.partition("-")[0], "summary.csv")
+
+
+def _command_line(run: "RunData") -> str | None:
+    """None where a task, the prompts or the model was given in Python."""
+    if "revision_note" in run.model:
+        return None
+    # A name with no ending is that of a task that was made in Python.
+    has_files = all(Path(name).suffix for name in run.inputs.get("tasks", {}))
+    if not has_files or run.settings.get("prompts") == GIVEN_IN_PYTHON:
+        return None
+    return command_line(run.command, command(run.command).settings, run.settings)
 
 
 def _package(name: str) -> str:

@@ -1,7 +1,7 @@
 """What an experiment returns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from plotly.graph_objects import Figure
 
 from interp.dataset.episode import Episode
 from interp.outcome import Outcome
-from interp.registry import draw, interventions
+from interp.registry import draw, interventions, methods
 from interp.report.page import notebook_frame
+from interp.report.tables import as_text
 from interp.runs.data import RunData
 from interp.runs.folder import read_run
 from interp.settings.output import FigureChoice
@@ -66,12 +67,26 @@ class Result:
             section.name: section.body for section in sections if isinstance(section.body, Figure)
         }
 
+    def table(self, form: str = "markdown") -> str:
+        """The headline table, with each interval in the cell of its value.
+
+        Args:
+            form: `markdown`, or `latex` for a `tabular` that needs the package booktabs.
+        """
+        return as_text(draw(self._run).digest, form)
+
+    def methods(self) -> str:
+        """A paragraph for a paper, made from the run's own settings. It is plain text."""
+        return methods(self._run)
+
     def save(
         self,
         folder: str | os.PathLike[str],
         *,
         overwrite: bool = False,
         figures: str | Sequence[str] | None = None,
+        figure_columns: int = 1,
+        figure_labels: Mapping[str, str] | None = None,
     ) -> Path:
         """Write the run folder, whole or not at all.
 
@@ -79,13 +94,18 @@ class Result:
             folder: Where to write it.
             overwrite: Replace an earlier run there. Nothing else is ever replaced.
             figures: Formats such as "svg,pdf,png". Each figure is also saved in those, sized for
-                one column of a paper, and as an HTML page of its own.
+                a paper, and as an HTML page of its own.
+            figure_columns: How many of the paper's columns a figure spans: 1 or 2.
+            figure_labels: Words of your own for those in the figures.
 
         Returns:
             The folder.
         """
         path = Path(folder).expanduser()
-        Outcome(self._run).save(path, overwrite, FigureChoice.of(figures=figures).figures)
+        choice = FigureChoice.of(
+            figures=figures, figure_columns=figure_columns, figure_labels=figure_labels
+        )
+        Outcome(self._run).save(path, overwrite, choice)
         return path
 
     def _repr_html_(self) -> str:

@@ -46,3 +46,24 @@ def test_the_readmes_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, {})
     assert interp.open_run("runs/first").arrays["similarity"].shape == (30, 200, 200)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_tutorials_code_runs(model_folder, terse, tmp_path, monkeypatch):
+    first, *rest = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S
+    )
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(first, names)
+    names["MODEL"], names["SIZE"] = str(model_folder), {"k": 1, "queries": 2, "contexts": 1}
+    for block in rest:
+        exec(block, names)
+    assert interp.open_run("runs/cause").tables["summary"]["stage"].eq("confirm").any()
+
+
+def test_the_reference_has_every_export(tmp_path):
+    command = [sys.executable, "-m", "pdoc", "--docformat", "google", "-o", tmp_path, "interp"]
+    subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
+    page = (tmp_path / "interp.html").read_text("utf-8")
+    assert [name for name in interp.__all__ if f'id="{name}"' not in page] == []

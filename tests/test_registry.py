@@ -10,6 +10,7 @@ import pytest
 import interp
 from interp import registry
 from interp.cli.main import main
+from interp.experiments.layer_sim import run as layer_sim
 
 TOY = {
     "__init__": "",
@@ -122,13 +123,13 @@ def test_a_report_is_drawn_once_for_page_figures_and_terminal(toy, monkeypatch):
 def test_a_file_of_prompts_is_read_once(toy, tmp_path, monkeypatch):
     rows = [{"context": "a b\n", "query": f"{k}{n}", "kind": k} for k in "xy" for n in range(2)]
     (tmp_path / "own.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    run = registry.run
+    run = layer_sim.run
 
     def without_the_file(*arguments):
         (tmp_path / "own.jsonl").unlink()
         return run(*arguments)
 
-    monkeypatch.setattr(registry, "run", without_the_file)
+    monkeypatch.setattr(layer_sim, "run", without_the_file)
     assert main(["layer-sim", toy[0], "--prompts", "own.jsonl", "--out", "run"]) == 0
     assert interp.open_run("run").settings["prompts"] == "own.jsonl"
 

@@ -34,6 +34,10 @@ def _tested(random: np.random.Generator, size: tuple[int, int], chances: list[fl
     return RunData("vectors", {}, {}, {}, "tree", {}, [], [], tables, {})
 
 
+def _beats_all(run: RunData) -> bool:
+    return len(verdicts.beaten(run, _KIND, _KIND)) == 3
+
+
 def _slid(random: np.random.Generator, contexts: int, slide: float) -> pd.DataFrame:
     """Both weights halve as k grows, and the second also gains `slide`."""
     weights = np.array([[1, 1], [0.5, 0.5 + slide]])[..., None] + 0.1 * skewed(
@@ -54,7 +58,7 @@ def no_effect(random: np.random.Generator, size: tuple[int, int]) -> Trial:
             "slide": covered(slides, "slide", 0),
         },
         claimed={
-            "the vector beats its controls": verdicts.works(run, _KIND, _KIND),
+            "the vector beats its controls": _beats_all(run),
             "the vector slides": slides["slide_clear"].any(),
         },
     )
@@ -62,7 +66,7 @@ def no_effect(random: np.random.Generator, size: tuple[int, int]) -> Trial:
 
 def a_vector(random: np.random.Generator) -> Trial:
     run = _tested(random, (10, 6), [0.05, 0.05, 0.1, 0.5, 0.8])
-    return Trial(detected={"the vector beats its controls": verdicts.works(run, _KIND, _KIND)})
+    return Trial(detected={"the vector beats its controls": _beats_all(run)})
 
 
 _NULL = "no better than shuffled outputs, and it only shrinks"

@@ -29,15 +29,9 @@ def _command(name: str) -> click.Command:
 
 
 def _run(name: str, **options: Any) -> int:
-    """What can be refused without torch is refused first: importing it takes seconds."""
-    from interp.dataset.catalogue import read_files
-    from interp.runs.folder import check_destination
-
     command = registry.command(name)
     options = {"out": new_folder(name), **command.settings.with_config(given(options))}
-    settings: Any = read_files(command.settings.of(**options))
-    if not command.resumes:
-        check_destination(settings.out, settings.overwrite)
+    settings: Any = command.settings.of(**options)
     outcome = registry.run(name, settings.model, settings)
     show(outcome)
     return INCOMPLETE if outcome.report.incomplete else 0

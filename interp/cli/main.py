@@ -6,6 +6,7 @@ Anything slow to import is imported inside its command, so that help answers at 
 import os
 import sys
 import warnings
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from interp.cli.experiment_commands import experiment_commands
 from interp.cli.flags import flags, given
 from interp.cli.instructions import instructions
 from interp.cli.printing import new_folder, show
-from interp.errors import InterpError
+from interp.errors import InterpError, out_of_memory
 from interp.experiments.check.settings import CheckSettings
 from interp.experiments.compare.settings import CompareSettings
+from interp.experiments.rerun.settings import RerunSettings
 from interp.settings.command import INCOMPLETE
 from interp.settings.output import FigureChoice
 from interp.settings.prompts import PromptSettings
@@ -51,10 +53,11 @@ def prompts(out: Path | None, overwrite: bool, **options: Any) -> None:
     from interp.dataset.catalogue import definition, overlap_warnings, sample_episodes
     from interp.dataset.episode import to_flat_records
     from interp.dataset.files.own_prompts import doubts
+    from interp.inputs import read_files
     from interp.runs.atomic import replacing
     from interp.runs.jsonl import write_lines
 
-    settings = PromptSettings.of(**given(options))
+    settings = read_files(PromptSettings.of(**given(options)))
     episodes = sample_episodes(settings)
     if settings.prompts:
         cautions = list(doubts(episodes))
@@ -96,7 +99,9 @@ def compare(runs: tuple[Path, ...], **options: Any) -> None:
 )
 def check(**options: Any) -> int:
     """Compare each layout with plain transformers, on your model and device."""
-    settings = CheckSettings.of(**given(options))
+    from interp.inputs import read_files
+
+    settings = read_files(CheckSettings.of(**given(options)))
     from interp.experiments.check.run import check
 
     verdict = check(settings.model, settings)
@@ -114,19 +119,37 @@ def report(folder: Path, **options: Any) -> None:
     from interp.outcome import Outcome
     from interp.runs.folder import read_run
 
-    formats = FigureChoice.of(**given(options)).figures
+    figures = FigureChoice.of(**given(options))
     outcome = Outcome(read_run(folder))
-    outcome.redraw(folder, formats)
+    outcome.redraw(folder, figures)
     for warning in outcome.data.warnings:
         terminal.complain("Warning", warning)
     show(outcome)
+
+
+@click.command(
+    params=flags(RerunSettings), epilog=f"The exit code is {INCOMPLETE} if the results differ."
+)
+@click.argument("folder", type=Path)
+def rerun(folder: Path, **options: Any) -> int:
+    """Repeat a saved run from its own copies, and report the largest difference."""
+    from interp.experiments.rerun.run import rerun
+
+    repeated = rerun(folder, RerunSettings.of(**given(options)))
+    terminal.table(["table or array", "largest difference", "in"], repeated.rows)
+    for note in repeated.notes:
+        terminal.say(note)
+    return 0 if repeated.is_same else INCOMPLETE
 
 
 def cli() -> click.Command:
     """`interp-run` with all its commands."""
     group = click.Group(
         help="Study how language models compose skills in context.",
-        commands=[tasks, prompts, *experiment_commands(), compare, check, report, instructions],
+        commands=[
+            *(tasks, prompts, *experiment_commands()),
+            *(compare, check, report, rerun, instructions),
+        ],
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     return click.version_option(package_name="interp-compose")(group)
@@ -147,7 +170,8 @@ def main(arguments: list[str] | None = None) -> int:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: terminal.complain("Warning", message)
+        warn_once = cache(partial(terminal.complain, "Warning"))
+        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         try:
             return cli().main(arguments, "interp-run", standalone_mode=False) or 0
         except click.exceptions.NoArgsIsHelpError as error:
@@ -162,3 +186,8 @@ def main(arguments: list[str] | None = None) -> int:
         except click.Abort:
             terminal.complain("Interrupted", "no half-written run is left.")
             return 130
+        except (MemoryError, RuntimeError) as error:
+            if not out_of_memory(error):
+                raise
+            terminal.complain("Error", "Out of memory. Ask for fewer queries, contexts or layers.")
+            return 1

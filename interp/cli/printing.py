@@ -19,13 +19,13 @@ def new_folder(command: str) -> Path:
 
 def show(outcome: "Outcome") -> None:
     """Print the report's short table and its findings, and say where the rest is."""
-    from interp.report.page import cell
+    from interp.report.tables import text_rows
     from interp.runs.figure_files import FIGURES, own_figures
     from interp.runs.folder import REPORT
 
     report, folder = outcome.report, outcome.folder
-    rows = [[cell(value) for value in row] for row in report.digest.itertuples(index=False)]
-    terminal.table(list(report.digest), rows, numbers=True)
+    headings, *rows = text_rows(report.digest)
+    terminal.table(headings, rows, numbers=True)
     for finding in report.findings:
         terminal.say(finding)
     if folder:

@@ -4,12 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
-from interp.dataset.files.prompt_files import read_prompts
-from interp.dataset.files.tables import SUFFIXES
+from interp.dataset.files.tables import SUFFIXES, table_name
 from interp.dataset.overlap import in_contexts
 from interp.dataset.sampling.sampler import sample_episode
 from interp.dataset.tasks.builtin import DATA
@@ -22,13 +21,11 @@ from interp.settings.prompts import (
     EpisodeSettings,
     MappingTask,
     NamedTask,
-    PromptFile,
     PromptSettings,
     TaskChoice,
-    task_name,
 )
 
-AnySettings = TypeVar("AnySettings", bound=Settings)
+_NONE = (None, 0, (0,))
 
 
 class Task(NamedTask):
@@ -104,7 +101,7 @@ def definition(chosen: str | NamedTask) -> Definition:
     if _is_file(name):
         return read_definition(Path(name).expanduser())
     if name.lower().endswith(SUFFIXES):
-        return _one_skill(Path(name).stem, name)
+        return _one_skill(table_name(Path(name)), name)
     return _built_in(name)
 
 
@@ -125,59 +122,22 @@ def _built_in(name: str) -> Definition:
     return read_definition(DATA / "tasks" / f"{name}.toml")
 
 
-def read_files(settings: AnySettings) -> AnySettings:
-    """The settings, with each task and file of prompts that they name read in.
-
-    An experiment then sees one version of each file however often it asks, and a mistake in one
-    shows before torch is imported. The run still records the names as they were given.
-    """
-    prompts = getattr(settings, "prompts", None)
-    if isinstance(prompts, str):
-        episodes = read_prompts(Path(prompts).expanduser())
-        return settings.model_copy(update={"prompts": PromptFile(prompts, tuple(episodes))})
-    if prompts is not None:
-        return settings
-    tasks: dict[Any, Task] = {}
-    update: dict[str, Any] = {}
-    for option in ("task", "transfer_task"):
-        given = getattr(settings, option, None)
-        if isinstance(given, str | NamedTask):
-            if given not in tasks:
-                tasks[given] = Task(definition(given), task_name(given))
-            update[option] = tasks[given]
-            update |= _for_one_skill(tasks[given].definition, settings)
-    return settings.model_copy(update=update)
-
-
-def _for_one_skill(task: Definition, settings: Settings) -> dict[str, Any]:
-    """The defaults that change if the task has no composite."""
-    if COMPOSITE in task.shapes:
-        return {}
-    if not getattr(settings, "takes_one_skill", False):
-        raise InterpError(
-            f"This command compares kinds, so it needs a task of two skills and their composite. "
-            f"{task.name} has one skill: it works in prompts, sweep, trace, lens, attribute and "
-            "vectors."
-        )
-    check_counts([task], settings)
-    has_default_kind = (
-        "query_kind" in type(settings).model_fields.keys() - settings.model_fields_set
-    )
-    return {"query_kind": task.main_kind} if has_default_kind else {}
-
-
 def check_counts(tasks: Sequence[Definition], settings: Settings) -> None:
     """Refuse a number of examples of a kind that none of the tasks has."""
     for option, kind in (("kc", COMPOSITE), ("k2", "simple2")):
-        is_given = option in settings.model_fields_set and getattr(settings, option)
+        is_given = option in settings.model_fields_set and getattr(settings, option) not in _NONE
         if is_given and not any(kind in task.shapes for task in tasks):
             raise InterpError(f"{tasks[0].name} has one skill, so {option} would do nothing.")
 
 
 def overlap_warnings(task: Definition, episodes: Iterable[Episode]) -> list[str]:
     """For a user's task that lets words recur. The built-in arithmetic's numbers are meant to."""
-    is_built_in = task.name in task_names() and task is _built_in(task.name)
-    return [] if task.holds_out_words or is_built_in else in_contexts(episodes)
+    return [] if task.holds_out_words or is_built_in(task) else in_contexts(episodes)
+
+
+def is_built_in(task: Definition) -> bool:
+    """A user's file may have a built-in task's name."""
+    return task.name in task_names() and task is _built_in(task.name)
 
 
 def sample_episodes(settings: PromptSettings) -> list[Episode]:

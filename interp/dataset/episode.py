@@ -15,6 +15,7 @@ from interp.dataset.labels import (
     labelled_spans,
     real_text,
 )
+from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
 
 Record = dict[str, Any]
@@ -281,6 +282,11 @@ def kinds_of(episodes: Sequence[Episode]) -> list[str]:
     query_kinds = [kind for episode in episodes for kind in episode.kinds]
     span_kinds = [span.kind for episode in episodes for span in episode.spans]
     return list(dict.fromkeys(query_kinds + span_kinds))
+
+
+def composite_first(kinds: Iterable[str]) -> list[str]:
+    """Each kind once, in order of appearance, but for one called `composite`."""
+    return sorted(dict.fromkeys(kinds), key=lambda kind: kind != COMPOSITE)
 
 
 def to_records(episodes: Sequence[Episode]) -> tuple[list[Record], list[Record]]:

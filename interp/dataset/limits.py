@@ -7,6 +7,11 @@ PROMPT_CHARACTERS = 1_000_000
 KINDS = 50
 KIND_CHARACTERS = 100
 SKILLS = 6
+NESTING = 12
+"""Skills applied one inside another."""
+ITEM_WORDS = 20
+ANSWERS = 50_000
+"""Accepted for one item. They multiply with its words."""
 DESCRIPTION_CHARACTERS = 10_000
 COSINES = 10**9
 """Layers × queries² in one context of layer-sim, which takes 8 bytes for each."""

@@ -1,23 +1,18 @@
 """The model's accuracy on the queries that an experiment looks inside it with."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.model.text.completions import Completion, rows_by_context
+from interp.runs.store import Rows
 from interp.stats import accuracy
 
 # Below this accuracy, a report warns.
 _CAN_DO = 0.25
 
 
-def accuracy_tables(
-    completions: Sequence[Completion], designs: pd.DataFrame | None
-) -> dict[str, pd.DataFrame]:
+def accuracy_tables(rows: Rows, designs: pd.DataFrame | None = None) -> dict[str, pd.DataFrame]:
     """The `answers`, and their `accuracy` by kind; by design too, if contexts have `designs`."""
-    scored = [completion for completion in completions if completion.candidates.query.scorable]
-    answers = pd.DataFrame(rows_by_context(scored))
+    answers = pd.DataFrame([row for row in rows if row["correct"] is not None])
     if designs is None:
         return {"accuracy": accuracy(answers, ["kind"]), "answers": answers}
     labelled = answers.merge(designs.query("role == 'main'"))

@@ -1,29 +1,56 @@
 """What every experiment does first and last."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from interp.dataset.catalogue import definition, overlap_warnings
-from interp.dataset.episode import Episode
+from interp.dataset.episode import Episode, to_records
 from interp.dataset.files.own_prompts import doubts
+from interp.dataset.sampling.sampler import example_counts, sample_episode
 from interp.experiments.accuracy import (
     accuracy_tables,
     weak_composite_warnings,
     weak_kinds_warnings,
 )
+from interp.experiments.resuming import run_key
+from interp.inputs import stored_inputs
 from interp.model.engine.decoding import Decoder
 from interp.model.loading import prepare
+from interp.model.runner import Runner
 from interp.model.sources.devices import MPS_WARNING
+from interp.model.text.completions import rows_by_context
 from interp.model.text.tokens import token_spans
 from interp.outcome import Outcome, deliver
+from interp.progress import progress
 from interp.runs.data import RunData, library_versions
-from interp.runs.folder import check_destination
+from interp.runs.pieces import Pieces
+from interp.runs.store import Rows
 from interp.settings.experiments import CausalSettings, InsideSettings
+
+T = TypeVar("T")
+Read = Callable[[Runner, Decoder | None], Iterable[T]]
+
+# Contexts whose unfinished answers are decoded together.
+_GROUP = 8
+# Contexts of fewer examples are drawn too quickly for an early look at one to pay.
+_MANY_EXAMPLES = 100
+
+
+def refuse_long_contexts(model: Any, settings: InsideSettings | CausalSettings) -> None:
+    """By one prompt of a task, before all its contexts are drawn."""
+    if settings.prompts is not None or not settings.mixes_kinds:
+        return
+    task = definition(settings.task)
+    if sum(example_counts(task, settings).values()) >= _MANY_EXAMPLES:
+        one_query = settings.model_copy(update={"queries": 1})
+        prepare(model, settings).info.tokenise(sample_episode(task, one_query))
 
 
 class Setup:
@@ -32,8 +59,6 @@ class Setup:
     def __init__(
         self, model: Any, settings: InsideSettings | CausalSettings, episodes: Sequence[Episode]
     ) -> None:
-        if settings.out is not None:
-            check_destination(settings.out, settings.overwrite)
         self.model = prepare(model, settings)
         self.settings, self.episodes = settings, list(episodes)
         self.own_prompts = settings.prompts is not None
@@ -41,13 +66,15 @@ class Setup:
         self.skills = {} if self.own_prompts else definition(settings.task).skills
         self.layers = settings.pick(self.model.n_layers)
         self.warnings: list[str] = []
-        self._decoder: Decoder | None = None
+        self._answers: Rows = []
 
         if settings.needs_attention:
             self._keep_to_attention_layers()
         if self.own_prompts:
             self._refuse_overlong_prompts()
         self.runner = self.model.runner(episodes, settings.layout, self.warn)
+        if len(episodes) > 1 and not self.model.backend.has_users_hooks:
+            self.runner.pieces = Pieces(settings.store_folder(), partial(self._key, model))
         self.runner.check_position(settings.position)
         self._queries = [query for episode in episodes for query in episode.queries]
         self._scores = settings.score and any(query.scorable for query in self._queries)
@@ -62,14 +89,28 @@ class Setup:
             self.warn(caution)
         self._warn_of_unscored_queries()
 
-    def decoder(self) -> Decoder | None:
-        """For the runner's `read` and `capture`, so that `finish` can report the accuracy."""
-        if self._scores and self._decoder is None:
-            self._decoder = self.runner.decoder()
-        return self._decoder
+    def read(self, runner: Runner, label: str, read: Read[T], score: bool = True) -> Iterator[T]:
+        """What `read` yields for each context, from a few at a time, which are kept once done.
+
+        `read` hands its decoder on to the runner, so that `finish` can report the accuracy.
+        """
+
+        def compute(group: Runner) -> tuple[list[T], Rows]:
+            decoder = group.decoder() if score and self._scores else None
+            values = list(read(group, decoder))
+            return values, rows_by_context(decoder.finish()) if decoder else []
+
+        contexts = runner.context_ids
+        groups = [contexts[start : start + _GROUP] for start in range(0, len(contexts), _GROUP)]
+        for group in progress(groups, label=label, unit="group"):
+            values, answers = runner.pieces.keep(partial(compute, runner.select(group)))
+            self._answers += answers
+            yield from values
 
     def warn(self, message: str) -> None:
         """Tell the user now, and again in the report."""
+        if message in self.warnings:
+            return
         self.warnings.append(message)
         warnings.warn(message, stacklevel=3)
 
@@ -94,8 +135,8 @@ class Setup:
     ) -> Outcome:
         """The result, which is saved if the settings name a folder."""
         model, settings = self.model, self.settings
-        if self._decoder:
-            tables = tables | self._accuracy(self._decoder, tables.get("designs"))
+        if self._answers:
+            tables = tables | self._accuracy(tables.get("designs"))
         if model.device.type == "mps":
             self.warnings.append(MPS_WARNING)
         run = RunData(
@@ -109,8 +150,18 @@ class Setup:
             episodes=self.episodes,
             tables=tables,
             arrays={"layers": np.array(self.layers), **arrays},
+            inputs=stored_inputs(settings),
         )
-        return deliver(run, settings)
+        outcome = deliver(run, settings)
+        self.runner.pieces.clear()
+        return outcome
+
+    def _key(self, given: Any) -> str:
+        command, options = type(self.settings).__name__, self.settings.recorded()
+        # Other runs' files that the options name, such as a probe's, may have been replaced.
+        paths = [getattr(self.settings, name) for name in options]
+        saved_at = [path.stat().st_mtime for path in paths if isinstance(path, Path)]
+        return run_key(given, self.model, command, options, saved_at, to_records(self.episodes))
 
     def _keep_to_attention_layers(self) -> None:
         architecture = self.model.info.architecture
@@ -138,8 +189,8 @@ class Setup:
                 "have no answer, or one of several lines."
             )
 
-    def _accuracy(self, decoder: Decoder, designs: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
-        tables = accuracy_tables(decoder.finish(), None if self.own_prompts else designs)
+    def _accuracy(self, designs: pd.DataFrame | None) -> dict[str, pd.DataFrame]:
+        tables = accuracy_tables(self._answers, None if self.own_prompts else designs)
         warnings_of = weak_kinds_warnings if self.own_prompts else weak_composite_warnings
         for warning in warnings_of(tables["accuracy"]):
             self.warn(warning)

@@ -1,6 +1,6 @@
 """What is known of a model before its weights load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,12 +38,15 @@ class ModelInfo:
 
     def tokenise(self, episode: Episode) -> Tokens:
         """The episode's tokens, if its prompts fit in the model."""
+        limit = self.architecture.max_tokens
+        if limit is not None and len(episode.context) > limit and len(episode.queries) > 1:
+            # One prompt shows a context to be too long, and each costs as much.
+            self.tokenise(replace(episode, queries=episode.queries[:1]))
         texts = [text for query in episode.queries for text in (query.text, *query.answers)]
         check_characters(self.tokenizer, [episode.context, *texts])
         tokens = tokenise(self.tokenizer, episode, self.frame)
         for ids in (tokens.prefix, *tokens.suffixes):
             check_vocabulary(self.tokenizer, ids, self.architecture.vocabulary)
-        limit = self.architecture.max_tokens
         if limit is not None and tokens.longest > limit:
             raise InterpError(
                 f"A prompt has {tokens.longest} tokens, but {self.origin.name} takes at most "

@@ -35,8 +35,10 @@ from interp.model.text.selection import Selection, Unit
 from interp.model.text.tokenised import TokenisedEpisode
 from interp.model.text.tokens import Tokens
 from interp.progress import progress
+from interp.runs.pieces import Pieces
 from interp.settings.positions import Position
 
+T = TypeVar("T")
 AnyReader = TypeVar("AnyReader", bound=Reader)
 
 
@@ -67,6 +69,8 @@ class Runner:
         self._backend, self._layout = backend, Layout(backend, layout, length, warn)
         self._contexts = Contexts(backend, self._layout)
         self._forced: dict[int, ForcedAnswers] = {}
+        self.pieces = Pieces()
+        """Where `each` keeps what it has finished."""
 
     @property
     def layout(self) -> str:
@@ -133,6 +137,23 @@ class Runner:
         for tokenised in progress(self._episodes, label=label, unit="context"):
             with self._view([tokenised]).holding(find_sinks=find_sinks, keep=keep) as batch:
                 yield batch
+
+    def each(
+        self,
+        label: str,
+        work: Callable[["Runner"], T],
+        *,
+        find_sinks: bool = False,
+        keep: bool = False,
+    ) -> list[T]:
+        """What `work` gives for each of the `batches`. A resumed run skips those that it has."""
+
+        def compute(tokenised: TokenisedEpisode) -> T:
+            with self._view([tokenised]).holding(find_sinks=find_sinks, keep=keep) as batch:
+                return work(batch)
+
+        episodes = progress(self._episodes, label=label, unit="context")
+        return [self.pieces.keep(partial(compute, tokenised)) for tokenised in episodes]
 
     @contextmanager
     def holding(self, *, find_sinks: bool = False, keep: bool = False) -> Iterator["Runner"]:

@@ -50,9 +50,20 @@ def with_intervals(rows: pd.DataFrame, change: str) -> list[str]:
 
 
 def changes_table(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """The columns `names` and the accuracy, with each change and its interval as text."""
+    """The columns `names` and the accuracy, with each change as text, and which are clear."""
     changes = {title: with_intervals(rows, change) for change, title in TITLES.items()}
-    return rows[[*names, "accuracy"]].assign(**changes)
+    clear = [_which_are_clear(row) for _, row in rows.iterrows()]
+    return rows[[*names, "accuracy", "accuracy_low", "accuracy_high"]].assign(
+        **changes, clear=clear
+    )
+
+
+def _which_are_clear(row: pd.Series) -> str:
+    if row["condition"] == Fixed.BASELINE:
+        return "–"
+    if row["accuracy_change_clear"]:
+        return "both changes" if row["logp_change_clear"] else "accuracy"
+    return "log-probability" if row["logp_change_clear"] else "neither"
 
 
 def forest(rows: pd.DataFrame, names: pd.Series) -> go.Figure:

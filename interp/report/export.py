@@ -2,49 +2,65 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from plotly.graph_objects import Figure
 
+from interp.report.naming import has_words, rename_figure
 from interp.report.page import render_page
 from interp.report.paper import for_paper
-from interp.report.sections import Report
+from interp.report.sections import Report, Section
 from interp.runs.data import RunData
-from interp.settings.output import IMAGES
+from interp.settings.output import IMAGES, FigureChoice
 
 _PNG_SCALE = 6  # 576 dots per inch.
 
 
-def figure_files(
-    run: RunData, report: Report, formats: Sequence[str]
-) -> Iterator[dict[str, bytes]]:
+def figure_files(run: RunData, report: Report, choice: FigureChoice) -> Iterator[dict[str, bytes]]:
     """Export a report's figures, and leave them as they are.
 
     Args:
         run: The run that the report is of.
         report: Its report.
-        formats: Those of the images. The pages are made in any case.
+        choice: The images' formats and width, and other labels. The pages are made in any case.
 
     Yields:
         Files by name: first the pages, which need no browser, and then the images.
     """
     sections = {
-        re.sub(r"[^\w-]", "_", section.name): section
+        re.sub(r"[^\w-]", "_", section.name): _labelled(section, choice.figure_labels)
         for section in report.sections
         if isinstance(section.body, Figure)
     }
+    _warn_of_idle_labels(report, choice.figure_labels or {})
     pages = {}
     for name, section in sections.items():
         alone = Report(report.title, [], report.digest, [section])
-        pages[f"{name}.html"] = render_page(run, alone).encode()
+        pages[f"{name}.html"] = render_page(run, alone, folder="../").encode()
     yield pages
-    image_formats = [suffix for suffix in formats if suffix in IMAGES]
+    image_formats = [suffix for suffix in choice.figures or () if suffix in IMAGES]
     if sections and image_formats:
-        figures = {name: for_paper(section.body) for name, section in sections.items()}
+        figures = {
+            name: for_paper(section.body, choice.figure_columns)
+            for name, section in sections.items()
+        }
         # In a thread, because a notebook's own event loop is already running in this one.
         with ThreadPoolExecutor(1) as thread:
             yield thread.submit(asyncio.run, _images(figures, image_formats)).result()
+
+
+def _warn_of_idle_labels(report: Report, labels: Mapping[str, str]) -> None:
+    figures = [section.body for section in report.sections if isinstance(section.body, Figure)]
+    for old in labels:
+        if not any(has_words(figure, old) for figure in figures):
+            warnings.warn(f"No figure has the words {old!r}, so they get no label.", stacklevel=2)
+
+
+def _labelled(section: Section, labels: Mapping[str, str] | None) -> Section:
+    return replace(section, body=rename_figure(Figure(section.body), labels)) if labels else section
 
 
 async def _images(figures: dict[str, Figure], formats: Sequence[str]) -> dict[str, bytes]:

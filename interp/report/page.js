@@ -12,18 +12,97 @@ function unpack(_key, value) {
   return rows;
 }
 
-// The toolbar would otherwise offer to upload the chart.
-const config = { responsive: true, displaylogo: false, showSendToCloud: false };
-const drawn = Array.from(document.querySelectorAll(".figure"), (div) =>
-  Plotly.newPlot(div, { ...JSON.parse(div.nextElementSibling.textContent, unpack), config }),
-);
-Promise.all(drawn).then(() => (document.body.dataset.drawn = "true"));
+const narrow = window.matchMedia("(max-width: 640px)");
+
+function wrapped(text, characters) {
+  const lines = [""];
+  for (const word of String(text).split(" ")) {
+    const last = lines.at(-1);
+    if (last && last.length + word.length >= characters) lines.push(word);
+    else lines[lines.length - 1] = last ? `${last} ${word}` : word;
+  }
+  return lines.join("<br>");
+}
+
+// For a narrow screen: each panel gets a row of its own, with its title and its colour bar.
+function stack({ data, layout, frames = [] }) {
+  const numberOf = (trace) => (trace.xaxis ?? "x").slice(1);
+  const numbers = [...new Set(data.map(numberOf))].sort((a, b) => a - b);
+  const panels = numbers.map((number) => {
+    const [x, y] = [(layout[`xaxis${number}`] ??= {}), (layout[`yaxis${number}`] ??= {})];
+    const [[left, right], [, top]] = [x.domain ?? [0, 1], y.domain ?? [0, 1]];
+    const isTitle = (note) =>
+      note.yref === "paper" && left < note.x && note.x < right && Math.abs(note.y - top) < 1e-6;
+    const rows = (y.ticktext ?? layout.yaxis?.ticktext)?.length;
+    return { number, x, y, titles: (layout.annotations ?? []).filter(isTitle), rows };
+  });
+  const [gap, height] = [110, Math.max(240, 44 * (panels[0].rows ?? 0))];
+  const total = panels.length * (height + gap) - gap;
+  panels.forEach(({ number, x, y, titles }, index) => {
+    const top = 1 - (index * (height + gap)) / total;
+    x.domain = [0, 1];
+    y.domain = [Math.max(0, top - height / total), top];
+    if (y.matches && y.ticks !== "") y.showticklabels = true;
+    if (y.ticktext) y.ticktext = y.ticktext.map((text) => wrapped(text, 22));
+    for (const title of titles) Object.assign(title, { x: 0.5, y: top, text: wrapped(title.text, 28) });
+    for (const trace of data.filter((each) => each.type === "heatmap" && numberOf(each) === number)) {
+      trace.colorbar = { ...trace.colorbar, x: 1.01, y: top, yanchor: "top", len: height / total };
+    }
+  });
+  for (const frame of frames) for (const trace of frame.data) delete trace.colorbar;
+  for (const note of layout.annotations ?? []) note.font = { ...note.font, size: 12 };
+  const legendHeight = 22 * data.filter((trace) => trace.name && trace.showlegend !== false).length;
+  layout.height = total + 110 + legendHeight;
+  layout.margin = { l: 30, r: 8, t: 50 + legendHeight, b: 60 };
+  layout.font = { size: 11 };
+  layout.legend = { ...layout.legend, x: 0, xref: "container", y: 1, yref: "container", yanchor: "top" };
+}
+
+// Plotly's own slider cannot be reached from the keyboard, so a plain one stands in for it.
+function sliderFor(div, { steps, active, currentvalue }) {
+  const label = document.createElement("label");
+  label.innerHTML = '<input type="range" autocomplete="off"> <span></span><output></output>';
+  const [input, prefix, output] = label.children;
+  Object.assign(input, { max: steps.length - 1, value: active });
+  prefix.textContent = currentvalue.prefix;
+  div.before(label);
+  const show = () => {
+    output.value = steps[input.value].label;
+    return Plotly.animate(div, ...steps[input.value].args);
+  };
+  input.addEventListener("input", show);
+  return show;
+}
+
+async function draw(div) {
+  const figure = JSON.parse(div.nextElementSibling.textContent, unpack);
+  const [slider] = figure.layout.sliders ?? [];
+  delete figure.layout.sliders;
+  if (narrow.matches) stack(figure);
+  // The toolbar would otherwise offer to upload the chart.
+  const config = { responsive: true, displaylogo: false, showSendToCloud: false };
+  config.toImageButtonOptions = { filename: div.parentElement.id };
+  div.style.height = `${figure.layout.height}px`;
+  await Plotly.newPlot(div, { ...figure, config });
+  if (slider) await (div.showLayer ??= sliderFor(div, slider))();
+}
+
+const drawAll = () => Promise.all(Array.from(document.querySelectorAll(".figure"), draw));
+drawAll().then(() => (document.body.dataset.drawn = "true"));
+narrow.addEventListener("change", drawAll);
 
 // In a notebook, the frame grows to hold the page.
 if (window.frameElement) {
   new ResizeObserver(() => {
     window.frameElement.style.height = `${document.documentElement.offsetHeight + 4}px`;
   }).observe(document.body);
+  // There a link to a section would load the notebook's own address.
+  for (const link of document.querySelectorAll('a[href^="#"]')) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      document.getElementById(link.getAttribute("href").slice(1)).scrollIntoView();
+    });
+  }
 }
 
 // A prompt that is shaded by attention, in the layer that its slider picks.
@@ -38,5 +117,6 @@ function shade() {
 }
 if (slider) {
   slider.addEventListener("input", shade);
+  window.addEventListener("pageshow", shade);
   shade();
 }

@@ -1,39 +1,33 @@
 """A run's report as one HTML page that needs no network."""
 
-from typing import Any
-
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from interp.report.figure_json import figure_json
+from interp.report.naming import renaming, skill_names
 from interp.report.sections import Report
+from interp.report.tables import cell, text_rows
 from interp.runs.data import RunData
 
 _TEMPLATES = Environment(
     loader=PackageLoader("interp.report", "."), autoescape=True, undefined=StrictUndefined
 )
+_LONG_PAGE = 4
+"""From this many sections on, a page lists its contents."""
 
 
-def cell(value: Any) -> str:
-    """A table's value as people read it."""
-    if isinstance(value, list):
-        return ", ".join(map(str, value))
-    if value is None:
-        return "–"
-    if not isinstance(value, float):
-        return str(value)
-    return "–" if pd.isna(value) else f"{value:.3f}"
-
-
-def render_page(run: RunData, report: Report) -> str:
+def render_page(
+    run: RunData, report: Report, folder: str | None = "", in_study: bool = False
+) -> str:
     """Write a report as HTML.
 
     Args:
         run: The run, for the page's heading, options and warnings.
         report: What to show.
+        folder: The way from the page to the run's folder. None if the run has none to link to.
+        in_study: Whether that folder is inside a study's.
 
     Returns:
         The whole page, with Plotly inside it.
@@ -41,12 +35,17 @@ def render_page(run: RunData, report: Report) -> str:
     return _TEMPLATES.get_template("page.html").render(
         run=run,
         report=report,
+        warnings=map(renaming(skill_names(run.skills)), dict.fromkeys(run.warnings)),
         figures={
             section.name: figure_json(section.body)
             for section in report.sections
             if isinstance(section.body, Figure)
         },
+        folder=folder,
+        in_study=in_study,
+        is_long=len(report.sections) >= _LONG_PAGE,
         cell=cell,
+        text_rows=text_rows,
         plotly=Markup(get_plotlyjs()),
     )
 
@@ -54,4 +53,4 @@ def render_page(run: RunData, report: Report) -> str:
 def notebook_frame(run: RunData, report: Report) -> str:
     """The page in a frame, which keeps its styles out of the notebook and needs no extension."""
     frame = '<iframe srcdoc="{}" style="width: 100%; height: 800px; border: 0"></iframe>'
-    return str(Markup(frame).format(render_page(run, report)))
+    return str(Markup(frame).format(render_page(run, report, folder=None)))

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from interp.dataset.episode import Episode
+from interp.dataset.episode import Episode, composite_first
 from interp.dataset.labels import UNLABELLED
 from interp.report.sections import Section
 from interp.report.style import Palette, colour, faded, palette
@@ -52,7 +52,7 @@ def prompt_section(episode: Episode, name: str = "prompt", title: str = "The pro
         if text.strip()
     ]
     queries = []
-    for kind in dict.fromkeys(episode.kinds):
+    for kind in composite_first(episode.kinds):
         first = next(query for query in episode.queries if query.kind == kind)
         answer = f" (answer: {first.answer})" if first.answers else ""
         queries.append(card(kind, f"{kind} query{answer}", first.text, tint=0, tone=tone))

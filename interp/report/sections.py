@@ -17,6 +17,8 @@ class Section:
     body: Figure | pd.DataFrame | Markup
     reading: str
     """How to read it."""
+    numbers: str | None = None
+    """The file in the run's folder that holds a figure's numbers."""
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,8 @@ class Report:
     """Whether some of the work failed. The command's exit code then says so."""
     parts: dict[str, "Report"] = field(default_factory=dict)
     """Those of a study's parts that had to be drawn for its own report."""
+    anchors: list[str] = field(default_factory=list)
+    """The section that each of the first findings leads to."""
+    command: str | None = None
+    """A command line that makes the run again."""
+    can_rerun: bool = False

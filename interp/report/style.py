@@ -205,6 +205,7 @@ def estimate(row: pd.Series, value: str, form: str = ".2f") -> str:
         Such as "0.50 (0.40 to 0.60)", or the value alone if it has no interval.
     """
     low, high = row[f"{value}_low"], row[f"{value}_high"]
+    form = re.sub(r"^(\+?)z?", r"\1z", form)  # So that nothing is written as -0.00.
     if pd.isna(low):
         return f"{row[value]:{form}}"
     return f"{row[value]:{form}} ({low:{form}} to {high:{form}})"

@@ -1,14 +1,18 @@
 """Everything that a run produced."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from interp.dataset.episode import Episode
+from interp.errors import InterpError, first_line
 
 ALL = -1
 """In a table's `layer` or `head`: no single one."""
@@ -33,6 +37,10 @@ class RunData:
     arrays: dict[str, np.ndarray]
     parts: dict[str, "RunData"] = field(default_factory=dict)
     """A study's runs, each saved as a run folder inside its own."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """Copies of the user's tasks and prompts, from which the run can be repeated."""
+    folder: Path | None = None
+    """Where it was read from, if it was."""
 
     @property
     def own_prompts(self) -> bool:
@@ -45,3 +53,27 @@ def library_versions(*only: str) -> dict[str, str]:
     used = only or ("torch", "transformers", "transformer-lens", "scikit-learn", "numpy")
     names = ("interp-compose", *used)
     return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+@contextmanager
+def blaming_damage(*runs: RunData) -> Iterator[None]:
+    """For work on runs from disk, whose files may parse and still not fit each other."""
+    try:
+        yield
+    except InterpError:
+        raise
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        StopIteration,
+        TypeError,
+        ValueError,
+    ) as error:
+        folders = [str(run.folder) for run in runs if run.folder]
+        if not folders:
+            raise
+        raise InterpError(
+            f"Cannot use {' or '.join(folders)}: its files do not hold what a {runs[0].command} "
+            f"run needs, so it may be damaged. {first_line(error)}"
+        ) from error

@@ -1,11 +1,60 @@
-"""Whether a folder may be saved over. Only a result of ours is ever replaced."""
+"""Whether a folder may be saved to: by one command at a time, and only over a result of ours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from interp.errors import InterpError
+from interp.runs.atomic import clear_leftovers, draft_of
 
 _LEFT_BY_FILE_BROWSERS = {".DS_Store", "Thumbs.db"}
+_LONGEST_INSIDE = "layer-sim/confirmed_results.csv"
+
+
+@contextmanager
+def reserved(folder: Path | None) -> Iterator[None]:
+    """Hold a destination against other commands, and show by trying that it can be written."""
+    if folder is None:
+        yield
+        return
+    with ExitStack() as stack:
+        try:
+            _reserve(folder.resolve(), stack)
+        except Timeout:
+            raise InterpError(f"Another command is writing {folder}. Choose another out.") from None
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InterpError(f"Cannot save to {str(folder)[:300]}: {cause}.") from error
+        yield
+
+
+def _reserve(folder: Path, stack: ExitStack) -> None:
+    for parent in reversed(folder.parents):
+        if parent.is_file():
+            raise NotADirectoryError(f"{parent} is a file")
+        if not parent.exists():
+            parent.mkdir(exist_ok=True)
+            stack.callback(remove_if_empty, parent)
+    lock = FileLock(folder.with_name(f".{folder.name}.lock"), is_singleton=True, blocking=False)
+    stack.enter_context(lock.acquire())
+    if lock.lock_counter == 1:
+        stack.callback(_remove_lock_file, Path(lock.lock_file))
+        clear_leftovers(folder)
+        (draft_of(folder) / _LONGEST_INSIDE).mkdir(parents=True)
+        clear_leftovers(folder)
+
+
+def _remove_lock_file(path: Path) -> None:
+    with suppress(OSError):  # Windows cannot remove it while it is held, and does so afterwards.
+        path.unlink()
+
+
+def remove_if_empty(folder: Path) -> None:
+    """For a folder that was made only to work in."""
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def contents(folder: Path) -> list[Path]:

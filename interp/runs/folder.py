@@ -1,5 +1,7 @@
 """A run's folder on disk. docs/run-folder.md describes the format."""
 
+import codecs
+import hashlib
 import json
 import os
 import re
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from interp.dataset.episode import from_records, to_records
@@ -17,7 +20,7 @@ from interp.errors import InterpError
 from interp.runs.atomic import replacing
 from interp.runs.csv_files import read_table, write_table
 from interp.runs.data import RunData
-from interp.runs.destination import check_replaceable, contents
+from interp.runs.destination import check_replaceable, contents, reserved
 from interp.runs.figure_files import FIGURES, own_figures
 from interp.runs.jsonl import read_lines, write_lines
 
@@ -25,8 +28,16 @@ FORMAT_VERSION = 1
 REPORT = "report.html"
 
 _DESCRIPTION, _ARRAYS = "run.json", "arrays.safetensors"
-_CONTEXTS, _PROMPTS = "contexts.jsonl", "prompts.jsonl"
-_DESCRIBED = ("command", "settings", "model", "skills", "layout", "versions", "warnings")
+_CONTEXTS, _PROMPTS, _INPUTS = "contexts.jsonl", "prompts.jsonl", "inputs.json"
+_DESCRIBED: dict[str, TypeAdapter] = {
+    "command": TypeAdapter(str),
+    "settings": TypeAdapter(dict[str, Any]),
+    "model": TypeAdapter(dict[str, Any]),
+    "skills": TypeAdapter(dict[str, str]),
+    "layout": TypeAdapter(str),
+    "versions": TypeAdapter(dict[str, str]),
+    "warnings": TypeAdapter(list[str]),
+}
 _NOT_DRAWN = "<p>The tables are whole, but this report is not drawn: run interp-run report.</p>"
 
 
@@ -67,11 +78,11 @@ def _holds_a_run(folder: Path) -> bool:
 def _run_files(folder: Path) -> set[str] | None:
     """The files that the run in `folder` consists of, or None if it holds no run."""
     try:
-        tables = _description(folder)["tables"]
-    except (InterpError, KeyError):
+        tables = list(_description(folder)["tables"])
+    except (InterpError, KeyError, TypeError):
         return None
     csv_files = [f"{table}.csv" for table in tables]
-    return {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, REPORT, *csv_files}
+    return {_DESCRIPTION, _ARRAYS, _CONTEXTS, _PROMPTS, _INPUTS, REPORT, *csv_files}
 
 
 def _foreign(folder: Path) -> Iterator[Path]:
@@ -96,10 +107,11 @@ def write_run(run: RunData, pages: Mapping[str, str], folder: Path, overwrite: b
 
     `pages` has the report under "", and each part's under its name. Any may be missing.
     """
-    check_destination(folder, overwrite)
-    with replacing(folder) as draft:
-        for name, part in {"": run, **run.parts}.items():
-            _write_files(part, pages.get(name, _NOT_DRAWN), draft / name)
+    with reserved(folder):
+        check_destination(folder, overwrite)
+        with replacing(folder) as draft:
+            for name, part in {"": run, **run.parts}.items():
+                _write_files(part, pages.get(name, _NOT_DRAWN), draft / name)
 
 
 def _write_files(run: RunData, report: str, folder: Path) -> None:
@@ -115,40 +127,96 @@ def _write_files(run: RunData, report: str, folder: Path) -> None:
     }
     if run.parts:
         description["parts"] = list(run.parts)
-    (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
+    if run.inputs:
+        (folder / _INPUTS).write_text(json.dumps(run.inputs, ensure_ascii=False) + "\n", "utf-8")
     write_lines(contexts, folder / _CONTEXTS)
     write_lines(queries, folder / _PROMPTS)
     # safetensors stores the bytes as they lie, which is wrong for a transposed array.
     arrays = {name: np.ascontiguousarray(array) for name, array in run.arrays.items()}
     (folder / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+    description["digests"] = {path.name: _digest(path) for path in contents(folder)}
+    (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
     (folder / REPORT).write_text(report, "utf-8")
+
+
+def _digest(path: Path) -> str:
+    """SHA-256. Of a text file, without what Git or an editor may change at its lines' ends."""
+    content = path.read_bytes()
+    if path.name != _ARRAYS:
+        content = (
+            content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
+        )
+    return hashlib.sha256(content).hexdigest()
+
+
+def _check_whole(path: Path, digests: Mapping[str, str] | None) -> None:
+    if digests is None:  # An early run has none, and its tables end with a line break.
+        if path.suffix == ".csv" and not path.read_bytes().endswith(b"\n"):
+            raise ValueError("its last row is cut off")
+    elif path.name in digests and _digest(path) != digests[path.name]:
+        raise ValueError(
+            "it was cut off or changed after it was saved. To open it as it is, remove its line "
+            f"under digests in {_DESCRIPTION}"
+        )
 
 
 def read_run(folder: Path) -> RunData:
     """The run that `write_run` saved. An error names the file that is damaged."""
     description = _description(folder)
     with _reading(folder / _DESCRIPTION):
-        described = {key: description[key] for key in _DESCRIBED}
+        described = {
+            key: form.validate_python(description[key]) for key, form in _DESCRIBED.items()
+        }
+        if "name" not in described["model"]:
+            raise KeyError("the model's name")
         shapes, count = dict(description["tables"]), description["queries"]
+        digests = dict(description["digests"]) if "digests" in description else None
         names = list(description.get("parts", []))
-        if not all(re.fullmatch(r"[a-z-]+", name) for name in names):
-            raise ValueError("its parts should be the names of folders inside it")
-    tables = {}
+        if not all(re.fullmatch(r"[a-z_-]+", name) for name in [*names, *shapes]):
+            raise ValueError("its parts and tables should be the names of files inside it")
+
+    @contextmanager
+    def reading(name: str) -> Iterator[Path]:
+        with _reading(folder / name) as path:
+            yield path
+            _check_whole(path, digests)
+
+    tables, inputs = {}, {}
     for name, shape in shapes.items():
-        with _reading(folder / f"{name}.csv") as path:
+        with reading(f"{name}.csv") as path:
             tables[name] = read_table(path, **shape)
-    with _reading(folder / _CONTEXTS) as path:
+    with reading(_CONTEXTS) as path:
         contexts = read_lines(path)
         from_records(contexts, [])  # So that a damaged context is blamed on this file.
-    with _reading(folder / _PROMPTS) as path:
+    with reading(_PROMPTS) as path:
         queries = read_lines(path)
         if len(queries) != count:
             raise ValueError(f"it should have {count} lines")
         episodes = from_records(contexts, queries)
-    with _reading(folder / _ARRAYS) as path:
+    with reading(_ARRAYS) as path:
         arrays = safetensors.numpy.load(path.read_bytes())
+    if _INPUTS in (digests or {}) or (folder / _INPUTS).exists():
+        with reading(_INPUTS) as path:
+            inputs = dict(json.loads(path.read_bytes()))
     parts = {name: read_run(folder / name) for name in names}
-    return RunData(**described, episodes=episodes, tables=tables, arrays=arrays, parts=parts)
+    return RunData(
+        **described,
+        episodes=episodes,
+        tables=tables,
+        arrays=arrays,
+        parts=parts,
+        inputs=inputs,
+        folder=folder,
+    )
+
+
+def is_part(folder: Path) -> bool:
+    """Whether a study's folder lists this one among its parts."""
+    resolved = folder.resolve()
+    try:
+        return resolved.name in _description(resolved.parent).get("parts", [])
+    except InterpError:
+        return False
 
 
 def _description(folder: Path) -> dict[str, Any]:
@@ -166,6 +234,14 @@ def _description(folder: Path) -> dict[str, Any]:
 def _reading(path: Path) -> Iterator[Path]:
     try:
         yield path
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
-        raise InterpError(f"Cannot read {path}: {cause}.") from error
+    except KeyError as error:
+        raise InterpError(f"Cannot read {path}: {error} is missing.") from error
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        SafetensorError,
+    ) as error:
+        raise InterpError(f"Cannot read {path}: {' '.join(str(error).split())[:300]}.") from error

@@ -10,7 +10,7 @@ from interp.errors import InterpError
 from interp.settings.base import Settings
 from interp.settings.layers import layer_text, pick_layers
 from interp.settings.model import SITES, EngineSettings, ModelChoice, Site
-from interp.settings.output import OutputSettings
+from interp.settings.output import Resumable
 from interp.settings.positions import in_query_text
 from interp.settings.prompts import AnyTask, PromptSettings
 from interp.settings.sites import in_attention, site_layers
@@ -42,9 +42,11 @@ class ScoreChoice(Settings):
 
 
 class InsideSettings(
-    OutputSettings, EngineSettings, ScoreChoice, ReadSettings, PromptSettings, ModelChoice
+    Resumable, EngineSettings, ScoreChoice, ReadSettings, PromptSettings, ModelChoice
 ):
     """What every look inside a model takes. Pydantic lists the last base's fields first."""
+
+    takes_one_skill: ClassVar[bool] = False
 
     def pick(self, n_layers: int) -> list[int]:
         """The layers to read, in a model that has this many."""
@@ -60,7 +62,7 @@ class LayerSettings(Settings):
     layers: str = ReadSettings.like("layers", "all")
 
 
-class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
+class CausalSettings(Resumable, EngineSettings, LayerSettings, PromptSettings, ModelChoice):
     """What every experiment that intervenes takes."""
 
     task: Any = PromptSettings.like("task", "past-tense+swap")
@@ -71,6 +73,7 @@ class CausalSettings(OutputSettings, EngineSettings, LayerSettings, PromptSettin
     score: ClassVar[bool] = False
     position: ClassVar[str] = "last"
     uses_seed: ClassVar[bool] = True
+    takes_one_skill: ClassVar[bool] = False
 
     def pick(self, n_layers: int) -> list[int]:
         """The layers to intervene in, in a model that has this many."""

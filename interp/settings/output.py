@@ -47,6 +47,15 @@ def _exportable(names: tuple[str, ...]) -> tuple[str, ...]:
     return formats
 
 
+def _labels(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = [entry.partition("=") for entry in value.split(";")]
+    if not all(old.strip() and sign for old, sign, _ in pairs):
+        raise InterpError(f"Bad figure_labels {value!r:.60}: write old=new;old=new.")
+    return {old.strip(): new.strip() for old, _, new in pairs}
+
+
 class FigureChoice(Settings):
     figures: Annotated[Names, AfterValidator(_exportable)] | None = Field(
         None,
@@ -54,6 +63,20 @@ class FigureChoice(Settings):
         description="Also save each figure for a paper's column, as any of svg,pdf,png, and as a "
         "page of its own. html saves only that page.",
     )
+    figure_columns: int = Field(
+        1, ge=1, le=2, exclude=True, description="How many of a paper's columns a figure spans."
+    )
+    figure_labels: Annotated[dict[str, str], BeforeValidator(_labels)] | None = Field(
+        None,
+        exclude=True,
+        description="Other words in the saved figures, such as 'swap=reversal;composite=both'.",
+    )
+
+    @model_validator(mode="after")
+    def _figures_are_asked_for(self) -> Self:
+        if not self.figures and (self.figure_columns != 1 or self.figure_labels):
+            raise InterpError("figure_columns and figure_labels do nothing without figures.")
+        return self
 
 
 class Destination(Settings):
@@ -71,3 +94,24 @@ class OutputSettings(FigureChoice, Destination):
         if self.figures and self.out is None:
             raise InterpError("Figures are saved in the run's folder: give out too.")
         return self
+
+
+class Resumable(OutputSettings):
+    cells: Folder | None = Field(
+        None,
+        exclude=True,
+        description="Keeps finished work, so that the same command resumes. Default: sweep-cells, "
+        "beside out.",
+    )
+
+    def store_folder(self) -> Path | None:
+        """None if nothing is to be kept."""
+        if self.out is None:
+            return self.cells
+        out = self.out.resolve()
+        folder = self.cells or out.with_name("sweep-cells")
+        if folder.resolve().is_relative_to(out):
+            raise InterpError(
+                "The cells are kept outside the run folder: choose another out or cells."
+            )
+        return folder

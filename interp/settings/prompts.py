@@ -15,7 +15,8 @@ CHAIN_STYLES = ("cot", "expcot", "expcot-steps")
 """The styles in which a chain of thought comes before the answer."""
 ExampleOrder = Literal["shuffled", "composite-first", "composite-middle", "composite-last"]
 Ablation = Literal["none", "content", "operator"]
-MOST_EXAMPLES, MOST_QUERIES = 10_000, 200_000
+GIVEN_IN_PYTHON = "prompts given in Python"
+MOST_EXAMPLES, MOST_QUERIES, MOST_CONTEXTS = 10_000, 200_000, 10_000
 
 
 class NamedTask:
@@ -70,7 +71,7 @@ def _prompts(value: Any) -> str | PromptFile | tuple[Any, ...] | None:
 def _source(prompts: str | PromptFile | tuple[Any, ...] | None) -> str | None:
     if isinstance(prompts, PromptFile):
         return prompts.name
-    return "prompts given in Python" if isinstance(prompts, tuple) else prompts
+    return GIVEN_IN_PYTHON if isinstance(prompts, tuple) else prompts
 
 
 AnyTask = Annotated[Any, BeforeValidator(_task), PlainSerializer(task_name)]
@@ -141,7 +142,9 @@ class TaskChoice(Settings):
 
 class PromptChoice(TaskChoice):
     prompts: AnyPrompts = Field(
-        None, description="Your own prompts, in place of a task: a table of context, query, kind."
+        None,
+        description="Your own prompts, in place of a task: a table of context, query and kind, "
+        "or a run folder.",
     )
 
 
@@ -166,8 +169,10 @@ class PromptSettings(EpisodeSettings, PromptChoice):
     """The options that mean nothing with `prompts`."""
     uses_seed: ClassVar[bool] = False
     """Whether the seed decides more than the prompts."""
-    takes_one_skill: ClassVar[bool] = False
+    takes_one_skill: ClassVar[bool] = True
     """Whether the experiment can do without a composite."""
+    mixes_kinds: ClassVar[bool] = True
+    """Whether its contexts are the task's usual ones, with `k` examples of every skill."""
 
     def _idle(self) -> list[str]:
         """The options that have no say in this run."""
@@ -183,6 +188,8 @@ class PromptSettings(EpisodeSettings, PromptChoice):
     @model_validator(mode="after")
     def _every_option_counts(self) -> Self:
         if self.prompts is None:
+            if self.contexts > MOST_CONTEXTS:
+                raise InterpError(f"A run takes at most {MOST_CONTEXTS:,} contexts.")
             if 2 * self.queries * self.contexts > MOST_QUERIES:
                 raise InterpError(f"A run takes at most {MOST_QUERIES:,} queries in all.")
             return self

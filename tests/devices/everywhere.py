@@ -10,7 +10,6 @@ from accelerate import dispatch_model
 
 import interp
 from interp import registry
-from interp.dataset.catalogue import read_files
 
 # Each experiment takes those that it has.
 SMALL = {
@@ -36,15 +35,18 @@ SPECIAL = {
 }
 
 
+def small_options(name):
+    fields = registry.command(name).settings.model_fields
+    options = {key: value for key, value in SMALL.items() if key in fields} | SPECIAL.get(name, {})
+    return {key: value for key, value in options.items() if value is not None}
+
+
 def run(name, model):
     """The experiment's tables."""
-    settings = registry.command(name).settings
-    options = {key: value for key, value in SMALL.items() if key in settings.model_fields}
-    options |= SPECIAL.get(name, {})
-    given = {key: value for key, value in options.items() if value is not None}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return registry.run(name, model, read_files(settings.of(**given))).data.tables
+        settings = registry.command(name).settings.of(**small_options(name))
+        return registry.run(name, model, settings).data.tables
 
 
 def assert_same_tables(got, wanted):

@@ -12,7 +12,7 @@ from interp.model.loading import untrained
 pytestmark = pytest.mark.usefixtures("terse")
 
 # Autograd takes a device that is written in Python to have only the index 0.
-WITH_GRADIENTS = ("attribute", "repair")
+WITH_GRADIENTS = ("attribute", "repair", "vectors")
 
 
 def load(name, place):

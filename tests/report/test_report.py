@@ -23,9 +23,7 @@ def test_the_default_report_in_a_browser(smol, show, tmp_path):
     result = interp.layer_sim(smol, out=tmp_path / "run")
     assert (tmp_path / "run" / "report.html").stat().st_size < 15e6
     page = show(tmp_path / "run")
-    rail = page.locator("#similarity .slider-rail-touch-rect").bounding_box()
-    page.mouse.click(rail["x"] + rail["width"] - 3, rail["y"] + 10)
-    page.wait_for_function("document.querySelector('.figure').layout.sliders[0].active === 29")
+    page.locator("#similarity input").press("End")
     page.wait_for_timeout(500)
     text = hover(page, 1, row=20, column=170, size=200)
     for index in (20, 170):

@@ -1,81 +1,70 @@
-"""A user's file as text, in whichever encoding an editor or a spreadsheet saved it."""
+"""A user's file as text."""
 
-import codecs
+import gzip
 import re
+import warnings
+import zlib
 from pathlib import Path
+
+import chardet
 
 from interp.dataset import limits
 from interp.errors import InterpError
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
-# Any bytes can pass for Windows-1252. These betray UTF-8, another script's code page, or the
-# accents of Mac Roman and DOS, which fall on Windows' punctuation.
-_NOT_WESTERN = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]|\xe2\x80|[\x80-\xff]{4}|[\xc0-\xff]{3}|[\x81\x8d\x8f\x90\x9d]"
-    rb"|[a-z][\x82-\x84\x86-\x8c\x8e\x9f]|[\x82\x83\x86-\x89][A-Za-z]"
-    rb"|[a-z][\xa1-\xa9\xb1\xb3\xb9\xbf][a-z]"
-)
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_ENCODINGS = [*_UNICODE, "utf-32", "utf-32-le", "utf-32-be", "cp1252"]
+_WORDS_SHOWN = 5
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if its name ends in .gz."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as file:
+            raw = file.read(limits.FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InterpError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from None
+    if len(raw) > limits.FILE_BYTES:
+        raise InterpError(f"{path} is over the limit of {limits.FILE_BYTES // 2**20} MB.")
+    return bytes(raw)
 
 
 def read_text(path: Path) -> str:
     """The file's text, with every line ending as `\\n`."""
+    raw = read_bytes(path)
+    found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) or 1)
+    encoding = found["encoding"] or "utf-8"  # It names none for text with control characters.
     try:
-        with path.open("rb") as file:
-            raw = file.read(limits.FILE_BYTES + 1)
-    except OSError as error:
-        raise InterpError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(raw) > limits.FILE_BYTES:
-        raise InterpError(f"{path} is over the limit of {limits.FILE_BYTES // 2**20} MB.")
-    if raw.startswith(_NOT_TEXT):
-        raise InterpError(f"{path} is a workbook or an archive. Save it as UTF-8 text, like CSV.")
-    text = _decode(raw, path).lstrip("\ufeff")
-    # Python's csv module writes \r\r\n on Windows, to a file opened without newline="".
-    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
+        text = with_plain_line_ends(raw.decode(encoding).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        cause = f"this is not {encoding} text. Save it as UTF-8, or a workbook as .xlsx."
+        raise at_line(path, line, cause) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise at_line(path, line, "a NUL character. Save it as UTF-8 text.")
     if not text.strip():
         raise InterpError(f"{path} is empty.")
+    if encoding == "Windows-1252" and not text.isascii():
+        words = (word for word in re.findall(r'[^ \t\n,;"]+', text) if not word.isascii())
+        shown = ", ".join(f"{word!r:.40}" for word in list(dict.fromkeys(words))[:_WORDS_SHOWN])
+        warnings.warn(
+            f"{path} is not UTF-8, and is read as Windows-1252, which gives {shown}. No one can "
+            "tell that encoding from its neighbours: if this is wrong, save the file as UTF-8.",
+            stacklevel=2,
+        )
     return text
 
 
+def with_plain_line_ends(text: str) -> str:
+    """With every line ending as `\\n`."""
+    # Python's csv module writes \r\r\n on Windows, to a file opened without newline="".
+    return re.sub(r"\r\r\n|\r\n?", "\n", text)
+
+
 def at_line(path: Path, line: int, cause: object) -> InterpError:
-    """The error for a mistake on one line of a file."""
-    return InterpError(f"{path}, line {line}: {cause}")
-
-
-def _decode(raw: bytes, path: Path) -> str:
-    encoding = _evident_encoding(raw)
-    try:
-        return raw.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        position, cause = error.start, f"not valid {error.encoding.upper()}"
-    if encoding is None:
-        not_western = _NOT_WESTERN.search(raw)
-        if not_western is None:
-            return raw.decode("cp1252")
-        position = max(position, not_western.start())
-        cause = "neither UTF-8 nor clearly Windows-1252"
-    line = raw.count(b"\n", 0, position) + 1
-    raise at_line(path, line, f"the text is {cause}. Save it as UTF-8.")
-
-
-def _evident_encoding(raw: bytes) -> str | None:
-    """The encoding that a byte-order mark names, or UTF-16 by its many zero bytes."""
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    start = raw[:200]
-    zeros = start.count(0)
-    if zeros <= len(start) // 4:
-        return None
-    zeros_at_odd_places = start[1::2].count(0)
-    return "utf-16-le" if 2 * zeros_at_odd_places > zeros else "utf-16-be"
+    """The error for a mistake on one line of a file, or in one row of a sheet."""
+    unit = "row" if path.suffix.lower() in (".xlsx", ".parquet") else "line"
+    return InterpError(f"{path}, {unit} {line}: {cause}")

@@ -11,11 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from interp.dataset.episode import Chain, Episode, Query, own_query
 from interp.dataset.files.alpaca import alpaca_prompt
-from interp.dataset.files.tables import Row, read_table
+from interp.dataset.files.rows import Row
+from interp.dataset.files.tables import read_table
 from interp.dataset.labels import Span, check_kinds, labelled_spans
 from interp.errors import InterpError
 
-_PROMPTS = ("context", "query", "kind")
+_PROMPTS = ("query", "kind")
 _ALPACA = ("instruction", "output", "order")
 _NESTED: dict[str, TypeAdapter] = {
     "skill_answers": TypeAdapter(dict[str, tuple[str, ...]]),
@@ -25,7 +26,10 @@ _NESTED: dict[str, TypeAdapter] = {
 }
 _AROUND = ("before_answer", "after_answer")
 _SPANS = ("spans", "query_spans")
-_WITH_PROMPTS = ("answer", "alternatives", "context_id", "fold", *_SPANS, *_AROUND, *_NESTED)
+_WITH_PROMPTS = (
+    *("context", "context_id", "answer", "alternatives", "fold"),
+    *(*_SPANS, *_AROUND, *_NESTED),
+)
 # The last four are `interp-run instructions make`'s notes on a record.
 _WITH_ALPACA = ("input", "fold", "split", "chain", "held_out", "source")
 
@@ -70,9 +74,10 @@ def _as_prompt(row: Row) -> Row:
 def _by_context(rows: list[Row]) -> list[list[Row]]:
     """By `context_id` where there is one, else by the context's own text."""
     numbered = any(row.text("context_id") for row in rows)
+    has_contexts = any("context" in row.cells for row in rows)
     groups: dict[str, list[Row]] = {}
     for row in rows:
-        if "context" not in row.cells:
+        if has_contexts and "context" not in row.cells:
             raise row.error("context is missing.")
         context = row.text("context")
         key = row.filled("context_id") if numbered else context

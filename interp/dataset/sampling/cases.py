@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from interp.dataset import limits
 from interp.dataset.sampling.pools import Item
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.dataset.tasks.expressions import (
@@ -10,6 +11,7 @@ from interp.dataset.tasks.expressions import (
     Expression,
     Operator,
     Piece,
+    TooManyAnswers,
     evaluate,
     leaves,
     reduce,
@@ -17,7 +19,10 @@ from interp.dataset.tasks.expressions import (
     slots_in,
     step_order,
 )
-from interp.dataset.tasks.skills import PhraseSkill, WordSkill
+from interp.dataset.tasks.skills import PhraseSkill, Skill, WordSkill
+
+# Half-done answers multiply with the words of an item, and each is written into its record.
+_MOST_PARTIAL = 2000
 
 
 @dataclass(frozen=True)
@@ -88,11 +93,34 @@ class Case:
         return others
 
     def _half_done(self, whole: Expression) -> list[str]:
-        """The answers with any words left unchanged, with the phrase skills and without them."""
+        """The answers with any words left unchanged; or where those are too many, with one."""
+        try:
+            return self._leaving(whole, None, _MOST_PARTIAL)
+        except TooManyAnswers:
+            forms = [self._forms(word) for word, _ in leaves(whole)]
+            texts = [
+                text for words in forms for text in self._leaving(whole, words, limits.ANSWERS)
+            ]
+            return list(dict.fromkeys(texts))
+
+    def _leaving(self, whole: Expression, words: Collection[str] | None, most: int) -> list[str]:
+        """With these words free to stay unchanged, or all. With the phrase skills, and without."""
         slots = slots_in(whole)
-        lax = [replace(operator, skill=_optional(operator.skill)) for operator in self.operators]
+        lax = [replace(each, skill=_optional(each.skill, words)) for each in self.operators]
         word_slots = [slot for slot in slots if isinstance(self.operators[slot].skill, WordSkill)]
-        return list(dict.fromkeys(_texts(whole, lax, slots) + _texts(whole, lax, word_slots)))
+        results = evaluate(whole, lax, slots, most)
+        if len(word_slots) < len(slots):
+            results += evaluate(whole, lax, word_slots, most)
+        return list(dict.fromkeys(map(" ".join, results)))
+
+    def _forms(self, word: str) -> set[str]:
+        """The word, and all that the skills can make of it on the way."""
+        forms = {word}
+        for slot in step_order(self.composite or self.item.expression):
+            skill = self.operators[slot].skill
+            if isinstance(skill, WordSkill):
+                forms.update([result for form in forms for result in skill.results(form)])
+        return forms
 
     def _wrapped(self) -> Expression:
         """The item's words as the operand of slot 0, where an ablation puts its irrelevant task."""
@@ -110,8 +138,13 @@ def _texts(
     return tuple(map(" ".join, evaluate(expression, operators, active)))
 
 
-def _optional(skill: WordSkill | PhraseSkill) -> WordSkill | PhraseSkill:
-    """The skill, free to leave any word as it is."""
+def _optional(skill: Skill, words: Collection[str] | None) -> Skill:
+    """The skill, free to leave these words as they are, or any."""
     if isinstance(skill, PhraseSkill):
         return skill
-    return WordSkill(lambda word: [*skill.results(word), word])
+
+    def results(word: str) -> list[str]:
+        may_stay = words is None or word in words
+        return [*skill.results(word), word] if may_stay else list(skill.results(word))
+
+    return WordSkill(results)

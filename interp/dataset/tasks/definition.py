@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from interp.dataset.tasks.expressions import Expression, Operator, leaves
 from interp.dataset.tasks.kind_tables import KindTable
@@ -60,6 +60,8 @@ class Definition:
     """Whether a skill is asked alone on its own table, whose inputs are another skill's results."""
     tables: dict[str, KindTable] = field(default_factory=dict)
     """A ready-made task's rows, by kind. Each of its shapes is then one name, for a whole row."""
+    source: dict[str, Any] | None = None
+    """Its keys as JSON can hold them, with every table written out. None if it has a function."""
 
     @property
     def main_kind(self) -> str:

@@ -1,15 +1,21 @@
 """An input as an expression tree. Printing it gives the input; evaluating it gives the answers."""
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle, product
+from itertools import accumulate, chain, cycle, product
 from typing import NamedTuple, TypeVar
 
+from interp.dataset import limits
 from interp.dataset.tasks.skills import Skill, Words, WordSkill
 from interp.errors import InterpError, unknown
 
 T = TypeVar("T")
+
+
+class TooManyAnswers(InterpError):
+    """An item's accepted answers are every combination of its words' ones."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,9 @@ class Piece(NamedTuple):
 
 def parse(source: str, skills: Sequence[str]) -> Expression:
     """Read `swap(opposition(a b))` or `two-sum(a, b)`. Bare names are left as words."""
+    depths = accumulate(1 if sign == "(" else -1 for sign in re.findall("[()]", source))
+    if max(depths, default=0) > limits.NESTING:
+        raise InterpError(f"An expression may nest at most {limits.NESTING} skills deep.")
     tokens = iter(re.findall(r"[\w-]+\(?|\S", source))
 
     def until_separator() -> tuple[Expression, str]:
@@ -71,6 +80,8 @@ def parse(source: str, skills: Sequence[str]) -> Expression:
     expression, separator = until_separator()
     if separator:
         raise InterpError(f"Stray {separator!r} in the expression {source!r}.")
+    if len(list(leaves(expression))) > limits.ITEM_WORDS:
+        raise InterpError(f"An item may have at most {limits.ITEM_WORDS} words.")
     return expression
 
 
@@ -137,17 +148,28 @@ def render(
 
 
 def evaluate(
-    expression: Expression, operators: Sequence[Operator], active: Collection[int]
+    expression: Expression,
+    operators: Sequence[Operator],
+    active: Collection[int],
+    most: int = limits.ANSWERS,
 ) -> list[Words]:
     """Every accepted result of applying the `active` slots, the usual one first.
 
-    A skill that is not active passes its first operand on unchanged.
+    A skill that is not active passes its first operand on unchanged. Past `most` results, this
+    raises `TooManyAnswers`.
     """
+
+    def check_room(choices: Sequence[Sequence[object]], taken: int = 0) -> None:
+        if taken + math.prod(map(len, choices)) > most:
+            raise TooManyAnswers(
+                f"An item has over {most:,} accepted answers. Give it fewer words, or its words "
+                "fewer alternatives."
+            )
 
     def results(node: str | Application) -> list[Words]:
         if isinstance(node, str):
             return [(node,)]
-        operands = [evaluate(operand, operators, active) for operand in node.operands]
+        operands = [evaluate(operand, operators, active, most) for operand in node.operands]
         if node.slot not in active:
             return operands[0]
         skill = operators[node.slot].skill
@@ -155,15 +177,18 @@ def evaluate(
         if isinstance(skill, WordSkill):
             for words in operands[0]:
                 per_word = [skill.results(word) for word in words]
+                check_room(per_word, taken=len(accepted))
                 accepted += product(*per_word)
         else:
+            check_room(operands)
             for choice in product(*operands):
                 if result := skill.result(*choice):
                     accepted.append(result)
         return accepted
 
-    joined = _side_by_side([results(node) for node in expression])
-    return list(dict.fromkeys(joined))
+    per_node = [results(node) for node in expression]
+    check_room(per_node)
+    return list(dict.fromkeys(_side_by_side(per_node)))
 
 
 def reduce(

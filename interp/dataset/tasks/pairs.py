@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from interp.dataset import limits
-from interp.dataset.files.tables import Row, read_table
+from interp.dataset.files.rows import Row
+from interp.dataset.files.tables import read_table
 from interp.dataset.labels import real_text
 from interp.errors import InterpError
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -12,6 +13,7 @@ from interp.dataset import limits
 from interp.dataset.files.encodings import read_text
 from interp.dataset.tasks.builtin import DATA, word_list
 from interp.dataset.tasks.chains import with_own_inputs
+from interp.dataset.tasks.copies import self_contained
 from interp.dataset.tasks.definition import COMPOSITE, Definition, Template
 from interp.dataset.tasks.description import checked_description
 from interp.dataset.tasks.expressions import (
@@ -58,7 +60,13 @@ def define(name: str, source: dict[str, Any], folder: Path) -> Definition:
     """The task that the keys in `source` describe. Its tables are looked for from `folder`."""
     keys = task_keys(source)
     if isinstance(keys, ReadyMadeKeys):
-        return ready_made(name, keys, folder)
+        task = ready_made(name, keys, folder)
+    else:
+        task = _generated(name, keys, folder)
+    return replace(task, source=self_contained(keys, folder))
+
+
+def _generated(name: str, keys: TaskKeys, folder: Path) -> Definition:
     shapes = _shapes(keys)
     operators = [
         _operator(skill, _operands(skill.name, slot, shapes), folder, skill.nested)

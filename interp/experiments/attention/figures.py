@@ -11,6 +11,7 @@ from markupsafe import Markup
 from plotly.subplots import make_subplots
 
 from interp.dataset.labels import OUR_GROUPS, SINK
+from interp.dataset.tasks.definition import COMPOSITE
 from interp.report import style
 from interp.report.prompt import card, cards, example_heading
 from interp.runs.data import RunData
@@ -21,14 +22,15 @@ _LINE_CHARACTERS = 120
 
 
 def drawn_kinds(run: RunData) -> list[str]:
-    """The kinds of query that get a panel, in the order in which they are first asked."""
-    kinds = dict.fromkeys(kind for episode in run.episodes for kind in episode.kinds)
-    return list(kinds)[:_MOST_PANELS]
+    """The kinds of query that get a panel: the leading one, then in the order of asking."""
+    asked = [kind for episode in run.episodes for kind in episode.kinds]
+    return list(dict.fromkeys([lead_kind(run), *asked]))[:_MOST_PANELS]
 
 
 def lead_kind(run: RunData) -> str:
-    """The kind of query that is shown where there is room for one: in a task, the composite."""
-    return run.episodes[0].kinds[0]
+    """The kind of query that is shown where there is room for one: any composite, or the first."""
+    kinds = run.episodes[0].kinds
+    return COMPOSITE if COMPOSITE in kinds else kinds[0]
 
 
 def bars(run: RunData, rows: pd.DataFrame) -> go.Figure:
@@ -91,7 +93,8 @@ def shaded_prompt(run: RunData, first_layer: int) -> Markup:
     """
     tokens, layers = run.tables["tokens"], run.arrays["layers"].tolist()
     palette = style.palette(run.episodes)
-    from_lead_kind = run.arrays["token_attention"][0]
+    kinds = list(dict.fromkeys(run.episodes[0].kinds))
+    from_lead_kind = run.arrays["token_attention"][kinds.index(lead_kind(run))]
     weights = from_lead_kind.mean(axis=1)
     with_text = tokens[tokens["kind"] != ""]
     examples = []
@@ -100,7 +103,8 @@ def shaded_prompt(run: RunData, first_layer: int) -> Markup:
         heading = example_heading(number, kind)
         examples.append(card(kind, heading, _weighted_tokens(rows, weights), 0, palette))
     slider = Markup(
-        '<label><input type="range" id="shade" max="{}" value="{}" data-layers="{}"> '
+        '<label><input type="range" id="shade" max="{}" value="{}" data-layers="{}" '
+        'autocomplete="off"> '
         "layer <output></output></label>"
     ).format(len(layers) - 1, layers.index(first_layer), " ".join(map(str, layers)))
     return slider + cards(examples)

@@ -10,6 +10,7 @@ from interp.experiments.attention import figures, verdicts
 from interp.experiments.attention.means import RANGES
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_intervals
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 from interp.stats import within_ranges
@@ -31,13 +32,15 @@ MEASURES = {
 
 _NOT_EXAMPLES = (SINK, LEARNED_SINK, QUERY)
 _TOP_HEADS = 10
-_FEW_LAYERS = 6
+_FEW_LAYERS, _BAR_LAYERS = 6, 4
+
+NUMBERS = {"preference": "preference.csv", "recency": "examples.csv", "parts": "parts.csv"}
 
 
 def draw(run: RunData) -> Report:
     run = _within_ranges(run)
     layers = run.arrays["layers"].tolist()
-    chosen_layers = _chosen_layers(layers)
+    chosen_layers = _chosen_layers(run, layers)
     findings = verdicts.findings(run, figures.lead_kind(run))
     sections = _group_sections(run, chosen_layers)
     shaded_layer = layers[len(layers) // 2]
@@ -51,6 +54,18 @@ def draw(run: RunData) -> Report:
             shaded_layer = best_head["layer"]
     sections += _context_sections(run, shaded_layer)
     return Report("Where does the query look?", findings, _digest(run, chosen_layers), sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    weighted = ""
+    if run.settings["norm_weighted"]:
+        weighted = ", weighted by the norm of each token's contribution"
+    return (
+        f"In {layers_of(run)}, we measured attention from the query (position "
+        f"{run.settings['position']}) to each kind of example{weighted}, with attention sinks "
+        f"counted apart. {on_intervals(len(run.episodes))}"
+    )
 
 
 def answer(run: RunData) -> str:
@@ -98,20 +113,30 @@ def _from_lead_kind(run: RunData, table_name: str) -> pd.DataFrame:
     return table[(table["query_kind"] == figures.lead_kind(run)) & (table["tokens"] > 0)]
 
 
-def _chosen_layers(layers: list[int]) -> list[int]:
-    """A few layers are a choice of the user's, and all stay. Of more, four from the middle do."""
+def _chosen_layers(run: RunData, layers: list[int]) -> list[int]:
+    """A few layers are the user's choice, and all stay. Of more, where the kinds differ most."""
     if len(layers) <= _FEW_LAYERS:
         return layers
-    spaced = [layers[index] for index in style.spaced(len(layers), _FEW_LAYERS)]
-    return spaced[1:-1]
+    rows = _from_lead_kind(run, "summary")
+    per_token = rows[~rows["group"].isin(OUR_GROUPS)].pivot(
+        index="layer", columns="group", values="per_token"
+    )
+    lead = figures.lead_kind(run)
+    if lead not in per_token or per_token.shape[1] < 2:
+        return [layers[index] for index in style.spaced(len(layers), _FEW_LAYERS)][1:-1]
+    gaps = per_token[lead] - per_token.drop(columns=lead).mean(axis="columns")
+    return sorted(gaps.abs().nlargest(_BAR_LAYERS).index.tolist())
 
 
 def _digest(run: RunData, layers: list[int]) -> pd.DataFrame:
     """A row for each of `layers`, with each group's share of the leading kind's attention."""
     summary, lead = run.tables["summary"], figures.lead_kind(run)
     rows = summary[(summary["query_kind"] == lead) & summary["layer"].isin(layers)]
-    shares = rows.pivot(index="layer", columns="group", values="mass")
-    digest = shares[rows["group"].unique()].add_prefix("share to ").reset_index()
+    columns = {}
+    for group, of_group in rows.set_index("layer").groupby("group", sort=False):
+        for end in ("", "_low", "_high"):
+            columns[f"share to {group}{end}"] = of_group[f"mass{end}"]
+    digest = pd.DataFrame(columns).reset_index()
     if run.own_prompts:
         digest.insert(0, "from", lead)
     return digest
@@ -139,7 +164,8 @@ def _group_sections(run: RunData, bar_layers: list[int]) -> list[Section]:
             f"{weighted} averaged over heads and without the sinks. Equal bars mean that the query "
             "does not single out examples of its own kind. The last examples draw the most, and "
             "the bars do not allow for where each kind stands. The ratio in the findings pools "
-            f"all other kinds, so it can exceed 1 where one of them gets more. {note}",
+            "all other kinds, so it can exceed 1 where one of them gets more. Of many layers, "
+            f"these have the largest differences, which therefore lean high. {note}",
         ),
         Section(
             "mass",

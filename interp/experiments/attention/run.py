@@ -1,11 +1,13 @@
 """`attention`: which examples a query attends to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import read_files, sample_episodes
+from interp import registry
+from interp.dataset.catalogue import sample_episodes
 from interp.dataset.episode import Episode, kinds_of
 from interp.dataset.labels import UNLABELLED
 from interp.dataset.tasks.definition import COMPOSITE
@@ -15,8 +17,10 @@ from interp.experiments.attention.balance import balance_last_kind
 from interp.experiments.attention.means import MEASURES, attention_means, preference_means
 from interp.experiments.attention.settings import AttentionSettings
 from interp.experiments.setup import Setup
+from interp.model.engine.decoding import Decoder
 from interp.model.readers.attention import Attention, AttentionReader
 from interp.model.readers.sinks import SINK_OBSERVERS
+from interp.model.runner import Runner
 from interp.model.text.tokens import Tokens
 from interp.outcome import Outcome
 from interp.result import Result
@@ -25,6 +29,8 @@ from interp.settings.model import DEFAULT_MODEL
 
 Cells = list[tuple[str, str]]
 """Each part of each kind of example."""
+_Piece = tuple[dict[str, pd.DataFrame], dict[str, np.ndarray]]
+"""One context's tables and arrays."""
 
 
 @takes(AttentionSettings)
@@ -39,8 +45,7 @@ def attention(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         A result whose `summary` has a row per kind of query, layer and group of examples. Its
         array `token_attention` is the first context's, [kind, layer, head, token].
     """
-    settings = read_files(AttentionSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("attention", model, AttentionSettings.of(**options)).data)
 
 
 def run(model: Any, settings: AttentionSettings) -> Outcome:
@@ -57,14 +62,19 @@ def run(model: Any, settings: AttentionSettings) -> Outcome:
             setup.model.bridge, tokens, episode.kinds, setup.layers, settings.position, weight_by
         )
 
+    def read(runner: Runner, decoder: Decoder | None) -> Iterator[_Piece]:
+        readers = runner.read(reader_for, decoder=decoder)
+        for context, reader in zip(runner.context_ids, readers, strict=True):
+            measured = reader.result()
+            arrays = {"token_attention": measured.context.astype("float32")} if context == 0 else {}
+            yield _tabulate(setup, context, measured, groups, cells), arrays
+
     pieces: dict[str, list[pd.DataFrame]] = {}
-    arrays = {}
-    for context, reader in enumerate(setup.runner.read(reader_for, decoder=setup.decoder())):
-        measured = reader.result()
-        for name, table in _tabulate(setup, context, measured, groups, cells).items():
+    arrays: dict[str, np.ndarray] = {}
+    for tables, its_arrays in setup.read(setup.runner, "Contexts", read):
+        arrays |= its_arrays
+        for name, table in tables.items():
             pieces.setdefault(name, []).append(table)
-        if context == 0:
-            arrays = {"token_attention": measured.context.astype("float32")}
     return setup.finish("attention", _tables(pieces, setup.own_prompts), arrays)
 
 

@@ -89,7 +89,7 @@ def disagreements(tested: pd.DataFrame) -> list[str]:
     is_near = (strong["logp_change"] / strong["estimate"]).between(1 / _MOST_FACTOR, _MOST_FACTOR)
     for row in strong[~is_near].itertuples():
         warnings.append(
-            f"In {row.condition}, the estimate is {row.estimate:+.2f} and the exact change "
-            f"{row.logp_change:+.2f}: quote the exact one."
+            f"In {row.condition}, the estimate is {row.estimate:+z.2f} and the exact change "
+            f"{row.logp_change:+z.2f}: quote the exact one."
         )
     return warnings

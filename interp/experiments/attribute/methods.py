@@ -1,7 +1,7 @@
 """The three ways to rate a head, each with the exact change that tests its rating."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 import numpy as np
 from jaxtyping import Float
@@ -21,11 +21,22 @@ Removal = Callable[[int, int], list[Intervention]]
 """From a layer and a head, to what takes that head's effect out."""
 
 
+class Scanned(TypedDict, total=False):
+    """What a method finds in one context."""
+
+    ratings: Ratings
+    effects: Float[np.ndarray, "query example layer head"]
+    groups: list[tuple[Row, Float[np.ndarray, "layer head"]]]
+    """The mean over queries, for each kind, part or distance."""
+    parts: list[Row]
+    """A row for each part but a head, and one for the whole."""
+
+
 class Method(Protocol):
     """Each function takes a runner of one episode, which is holding its context."""
 
-    def scan(self, batch: Runner) -> Ratings:
-        """Rate every head, and keep what else the method reports."""
+    def scan(self, batch: Runner) -> Scanned:
+        """Rate every head, with what else the method reports."""
 
     def rate(self, batch: Runner) -> Ratings | None:
         """The same on a fresh context, unless the exact change is the rating."""
@@ -38,12 +49,8 @@ class Gradient:
 
     def __init__(self, settings: AttributeSettings, layers: list[int]) -> None:
         self._block, self._layers = Block(settings.block), layers
-        self.by_example: dict[int, Float[np.ndarray, "query example layer head"]] = {}
-        """For each context of the scan."""
-        self.by_group: list[tuple[Row, Float[np.ndarray, "layer head"]]] = []
-        """The mean over queries for each context, and each kind, part or distance in it."""
 
-    def scan(self, batch: Runner) -> Ratings:
+    def scan(self, batch: Runner) -> Scanned:
         (context,), (episode,) = batch.context_ids, batch.episodes
         examples = sorted({span.example for span in episode.spans})
         groups = {("distance", str(len(examples) - n)): Block(examples=[n]) for n in examples}
@@ -52,10 +59,12 @@ class Gradient:
             groups["part", span.part] = Block(parts=span.part)
         estimates = block_estimates(batch, [*groups.values(), self._block], self._layers)
         by_block = np.moveaxis(estimates, -1, 1)
-        self.by_example[context] = by_block[:, : len(examples)]
-        for (by, group), means in zip(groups, by_block.mean(axis=0), strict=False):
-            self.by_group.append(({"by": by, "group": group, "context_id": context}, means))
-        return by_block[:, -1]
+        labels = [{"by": by, "group": group, "context_id": context} for by, group in groups]
+        return {
+            "ratings": by_block[:, -1],
+            "effects": by_block[:, : len(examples)],
+            "groups": list(zip(labels, by_block.mean(axis=0), strict=False)),
+        }
 
     def rate(self, batch: Runner) -> Ratings:
         return block_estimates(batch, [self._block], self._layers)[..., 0]
@@ -69,10 +78,8 @@ class Direct:
 
     def __init__(self, layers: list[int]) -> None:
         self._layers = layers
-        self.parts: list[Row] = []
-        """A row for each context of the scan and each part but a head, and one for the whole."""
 
-    def scan(self, batch: Runner) -> Ratings:
+    def scan(self, batch: Runner) -> Scanned:
         effects, (context,) = direct_effects(batch), batch.context_ids
         parts = [
             ("whole", ALL, effects.whole),
@@ -82,10 +89,11 @@ class Direct:
         for layer in range(effects.mlps.shape[1]):
             parts.append(("heads", layer, effects.heads[:, layer].sum(axis=1)))
             parts.append(("MLP", layer, effects.mlps[:, layer]))
-        for part, layer, values in parts:
-            labels = {"part": part, "layer": layer, "context_id": context}
-            self.parts.append(labels | {"logit": values.mean()})
-        return effects.heads[:, self._layers]
+        rows = [
+            {"part": part, "layer": layer, "context_id": context, "logit": values.mean()}
+            for part, layer, values in parts
+        ]
+        return {"ratings": effects.heads[:, self._layers], "parts": rows}
 
     def rate(self, batch: Runner) -> Ratings:
         return direct_effects(batch).heads[:, self._layers]
@@ -100,7 +108,7 @@ class Ablation:
     def __init__(self, layers: list[int], n_heads: int) -> None:
         self._layers, self._n_heads = layers, n_heads
 
-    def scan(self, batch: Runner) -> Ratings:
+    def scan(self, batch: Runner) -> Scanned:
         def log_probs(interventions: Sequence[Intervention]) -> list[float]:
             return [row["logp_answer"] for row in batch.force(interventions)]
 
@@ -109,7 +117,7 @@ class Ablation:
             [log_probs(ablate(layer, head)) for head in range(self._n_heads)]
             for layer in self._layers
         ]
-        return np.moveaxis(np.array(ablated) - log_probs([]), -1, 0)
+        return {"ratings": np.moveaxis(np.array(ablated) - log_probs([]), -1, 0)}
 
     def rate(self, batch: Runner) -> None:
         return None

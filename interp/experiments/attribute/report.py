@@ -9,6 +9,7 @@ from interp.experiments.attribute.analysis import TOGETHER, tested_heads
 from interp.report import style
 from interp.report.changes import FILLED, changes_table, forest, other_task_sections
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
@@ -38,6 +39,13 @@ MEASURES = {
         "This is the scan, whose largest figures are partly luck. Quote those on fresh contexts.",
         one_scale=False,
     ),
+}
+
+NUMBERS = {
+    "examples": "arrays.safetensors",
+    "groups": "groups.csv",
+    "parts": "parts.csv",
+    "transfer": "transfer.csv",
 }
 
 
@@ -75,6 +83,18 @@ def draw(run: RunData) -> Report:
     sections.append(prompt_section(run.episodes[0]))
     digest, findings = changes_table(exact, ["stage", "condition"]), list(verdicts.findings(run))
     return Report("Which examples and heads decide the answer?", findings, digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings, tested = run.settings, tested_heads(run.tables["summary"])
+    unit, _ = _RATINGS[settings["method"]]
+    return (
+        f"We rated each head in {layers_of(run)} by the method {settings['method']} ({unit}). The "
+        f"{settings['confirm']} strongest and {settings['random_heads']} random ones were tested "
+        f"exactly on fresh contexts. {verdicts.removal(run)} "
+        f"{on_intervals(tested['contexts'].min())}"
+    )
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from interp import registry
 from interp.dataset import seeded
-from interp.dataset.catalogue import definition, read_files, transfer_episodes
+from interp.dataset.catalogue import definition, transfer_episodes
 from interp.dataset.confirmation import Split, split_prompts, split_task
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import own_episodes
@@ -16,7 +17,7 @@ from interp.dataset.variants import asking, only_kinds
 from interp.errors import InterpError
 from interp.experiments.attribute import analysis
 from interp.experiments.attribute.explaining import explain
-from interp.experiments.attribute.methods import Ablation, Direct, Gradient, Method
+from interp.experiments.attribute.methods import Ablation, Direct, Gradient, Method, Scanned
 from interp.experiments.attribute.settings import AttributeSettings
 from interp.experiments.setup import Setup
 from interp.model.engine.resolving import chosen_spans
@@ -48,8 +49,7 @@ def attribute(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         on fresh contexts the exact changes. With the gradient, the array `effects_0` is the first
         context's map, [example, layer, head], and `examples` explains single queries.
     """
-    settings = read_files(AttributeSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("attribute", model, AttributeSettings.of(**options)).data)
 
 
 def run(model: Any, settings: AttributeSettings) -> Outcome:
@@ -70,7 +70,11 @@ def run(model: Any, settings: AttributeSettings) -> Outcome:
     first_fresh, first_other = len(split.scan), len(split.scan) + len(split.fresh)
     method = _method(settings, setup)
 
-    scanned, examples = _scan(setup, method, range(first_fresh), explained)
+    scans, examples = _scan(setup, method, range(first_fresh), explained)
+    scanned = pd.concat(
+        analysis.by_head({"context_id": context}, scan["ratings"].mean(axis=0), setup.layers)
+        for context, scan in enumerate(scans)
+    )
     conditions = _conditions(scanned, settings)
     results, again = _confirm(setup, method, range(first_fresh, first_other), conditions, rate=True)
     tables = {"summary": analysis.summarise(scanned, again, results), "results": results}
@@ -81,15 +85,17 @@ def run(model: Any, settings: AttributeSettings) -> Outcome:
 
     arrays = {}
     if isinstance(method, Direct):
-        parts = pd.DataFrame(method.parts)
+        parts = pd.DataFrame([row for scan in scans for row in scan["parts"]])
         tables["parts"] = analysis.means_over_contexts(parts, ["part", "layer"], "logit")
     if isinstance(method, Gradient):
         for warning in analysis.disagreements(analysis.tested_heads(tables["summary"])):
             setup.warn(warning)
-        groups = [analysis.by_head(*group, setup.layers) for group in method.by_group]
+        groups = [
+            analysis.by_head(*group, setup.layers) for scan in scans for group in scan["groups"]
+        ]
         tables |= {"groups": analysis.group_estimates(pd.concat(groups)), "examples": examples}
-        for context, effects in method.by_example.items():
-            kept = effects if settings.per_query else effects.mean(axis=0)
+        for context, scan in enumerate(scans):
+            kept = scan["effects"] if settings.per_query else scan["effects"].mean(axis=0)
             arrays[f"effects_{context}"] = np.ascontiguousarray(kept, dtype=np.float32)
     return setup.finish("attribute", tables, arrays)
 
@@ -146,20 +152,19 @@ def _method(settings: AttributeSettings, setup: Setup) -> Method:
 
 def _scan(
     setup: Setup, method: Method, contexts: range, explained: dict[int, list[int]]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row per context and head, and one per explained query and example."""
-    ratings = []
-    examples: list[Row] = []
-    for batch in setup.runner.select(contexts).batches(
-        "Scan", find_sinks=isinstance(method, Gradient)
-    ):
-        (context,) = batch.context_ids
-        means = method.scan(batch).mean(axis=0)
-        ratings.append(analysis.by_head({"context_id": context}, means, setup.layers))
-        if isinstance(method, Gradient) and context in explained:
-            queries = explained[context] or _least_likely(batch)
-            examples += explain(setup.model, batch, queries, method.by_example[context])
-    return pd.concat(ratings), pd.DataFrame(examples)
+) -> tuple[list[Scanned], pd.DataFrame]:
+    """Each context's findings, and a row per explained query and example."""
+
+    def scan(batch: Runner) -> tuple[Scanned, list[Row]]:
+        (context,), found = batch.context_ids, method.scan(batch)
+        if "effects" not in found or context not in explained:
+            return found, []
+        queries = explained[context] or _least_likely(batch)
+        return found, list(explain(setup.model, batch, queries, found["effects"]))
+
+    runner = setup.runner.select(contexts)
+    done = runner.each("Scan", scan, find_sinks=isinstance(method, Gradient))
+    return [found for found, _ in done], pd.DataFrame([row for _, rows in done for row in rows])
 
 
 def _least_likely(batch: Runner) -> list[int]:
@@ -186,16 +191,18 @@ def _confirm(
     setup: Setup, method: Method, contexts: range, conditions: list[_Condition], rate: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row per query under each condition; and with `rate`, one per context and head."""
-    rows: list[Row] = []
-    ratings = [pd.DataFrame()]
-    runner = setup.runner.select(contexts)
-    for batch in runner.batches("Fresh contexts", find_sinks=isinstance(method, Gradient)):
-        remove, (context,) = method.removal(batch), batch.context_ids
+
+    def test(batch: Runner) -> tuple[list[Row], pd.DataFrame]:
+        remove, (context,), rows = method.removal(batch), batch.context_ids, []
         for condition in conditions:
             changes = [change for head in condition.heads for change in remove(*head)]
             rows += [condition.labels() | row for row in batch.force(changes)]
         rated = method.rate(batch) if rate else None
-        if rated is not None:
-            labels = {"context_id": context}
-            ratings.append(analysis.by_head(labels, rated.mean(axis=0), setup.layers))
-    return pd.DataFrame(rows), pd.concat(ratings)
+        if rated is None:
+            return rows, pd.DataFrame()
+        return rows, analysis.by_head({"context_id": context}, rated.mean(axis=0), setup.layers)
+
+    runner = setup.runner.select(contexts)
+    done = runner.each("Fresh contexts", test, find_sinks=isinstance(method, Gradient))
+    results = pd.DataFrame([row for rows, _ in done for row in rows])
+    return results, pd.concat([ratings for _, ratings in done])

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from interp import registry
-from interp.report.page import cell
+from interp.report.tables import cell
 from interp.runs.data import RunData
 from interp.settings.prompts import CHAIN_STYLES
 

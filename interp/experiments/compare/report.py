@@ -14,6 +14,8 @@ from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 from interp.stats import largest_rows
 
+NUMBERS = {"cka": "cka.csv", "confirmed": "confirmed.csv"}
+
 
 def draw(run: RunData) -> Report:
     """Draw a comparison.

@@ -17,7 +17,7 @@ from interp.outcome import Outcome, deliver
 from interp.report.comparison import Warn, labelled
 from interp.report.curves import COLUMNS
 from interp.result import Result, data_of, open_run
-from interp.runs.data import RunData, library_versions
+from interp.runs.data import RunData, blaming_damage, library_versions
 from interp.runs.folder import check_destination
 from interp.settings.base import takes
 
@@ -44,11 +44,12 @@ def run(given: Sequence[Any], settings: CompareSettings) -> Outcome:
     """
     _check_arguments(given, settings)
     runs = [_open(source) for source in given]
-    _check_comparable(runs)
-    differing = differences(runs)
-    by_label = dict(zip(settings.labels or labels(differing), runs, strict=True))
-    notes = list(cautions(runs, differing))
-    tables = _tables(by_label, differing, notes.append)
+    with blaming_damage(*runs):
+        _check_comparable(runs)
+        differing = differences(runs)
+        by_label = dict(zip(settings.labels or labels(differing), runs, strict=True))
+        notes = list(cautions(runs, differing))
+        tables = _tables(by_label, differing, notes.append)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return deliver(_as_run(by_label, tables, notes), settings)
@@ -129,7 +130,11 @@ def _as_run(
         for option, value in first.settings.items()
         if all(run.settings.get(option) == value for run in runs)
     }
-    inherited = [f"{label}: {text}" for label, run in by_label.items() for text in run.warnings]
+    labels_by_text: dict[str, list[str]] = {}
+    for label, run in by_label.items():
+        for text in run.warnings:
+            labels_by_text.setdefault(text, []).append(label)
+    inherited = [f"{' and '.join(whose)}: {text}" for text, whose in labels_by_text.items()]
     return RunData(
         command="compare",
         settings={"compared": first.command, "labels": list(by_label)} | shared_settings,

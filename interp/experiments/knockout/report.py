@@ -15,12 +15,19 @@ from interp.experiments.knockout.effects import (
 from interp.report import style
 from interp.report.changes import other_task_sections
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 from interp.stages import Fixed, Stage
 
 _MOST_OUTPUTS = 15
+_SOURCES = {
+    "query": "the query",
+    "answer": "the answer",
+    "both": "the query and its answer",
+    "all": "every other token",
+}
 
 MEASURES = {
     "knockout": Measure(
@@ -30,6 +37,8 @@ MEASURES = {
         one_scale=False,
     ),
 }
+
+NUMBERS = {"classes": "classes.csv", "transfer": "transfer.csv"}
 
 
 def draw(run: RunData) -> Report:
@@ -70,6 +79,21 @@ def draw(run: RunData) -> Report:
     return Report("What does attention to these examples cause?", findings, digest, sections)
 
 
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings, contexts = run.settings, effects_of(run).fresh["contexts"].min()
+    chosen = "We blocked"
+    if settings["scan"]:
+        chosen = "A scan on other contexts chose layers and heads. There, we blocked"
+    parts = f" (parts: {', '.join(settings['parts'])})" if settings["parts"] else ""
+    return (
+        f"{chosen} attention to the {', '.join(settings['block'])} examples{parts} from "
+        f"{_SOURCES[settings['source']]}, within {layers_of(run)} (heads: {settings['heads']}), "
+        f"and decoded {settings['query_kind']} queries greedily. Changes are paired by query, and "
+        f"called clear after Bonferroni's correction. {on_intervals(contexts)}"
+    )
+
+
 def curves(runs: Mapping[str, RunData]) -> Curves:
     """What `compare` overlays.
 
@@ -106,7 +130,7 @@ def _classes_section(classes: pd.DataFrame) -> Section:
         reading = "Each output is the right answer, or other. Hover for the change."
     else:
         reading = (
-            "Each output is the composite's answer, one skill's answer (simple1, simple2), a "
+            "Each output is the composite's answer, one skill's answer, a "
             "copy of the input, partial (only some words or skills done), or other. Hover for the "
             "change."
         )

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import definition, read_files, transfer_episodes
+from interp import registry
+from interp.dataset.catalogue import definition, transfer_episodes
 from interp.dataset.confirmation import Split, split_prompts, split_task
 from interp.dataset.files.own_prompts import own_episodes
 from interp.dataset.variants import asking, only_kinds, without
@@ -25,6 +26,7 @@ from interp.model.runner import Runner
 from interp.outcome import Outcome
 from interp.paired import paired_effects
 from interp.result import Result
+from interp.runs.store import Rows
 from interp.settings.base import takes
 from interp.settings.layers import pick_layers
 from interp.settings.model import DEFAULT_MODEL
@@ -46,8 +48,7 @@ def knockout(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         A result whose `summary` has a row per stage and condition, with the changes in accuracy
         and log-probability. `results` has a row per query under each.
     """
-    settings = read_files(KnockoutSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("knockout", model, KnockoutSettings.of(**options)).data)
 
 
 def run(model: Any, settings: KnockoutSettings) -> Outcome:
@@ -152,11 +153,15 @@ class _Trials:
 
     def confirm(self, runner: Runner, conditions: Sequence[Condition]) -> None:
         """Decode the answers under each condition."""
+
+        def decode(batch: Runner) -> tuple[Rows, int]:
+            rows = [each.labels() | row for each in conditions for row in self._decode(batch, each)]
+            return rows, batch.count_idle([self._block])
+
         idle = 0
-        for batch in runner.batches("Fresh contexts", find_sinks=self._spares_sinks):
-            idle += batch.count_idle([self._block])
-            for condition in conditions:
-                self._add(condition, self._decode(batch, condition))
+        for rows, is_idle in runner.each("Fresh contexts", decode, find_sinks=self._spares_sinks):
+            self._rows += rows
+            idle += is_idle
         if idle:
             self._setup.warn(
                 f"In {idle} of the {len(runner.episodes)} fresh contexts no token is blocked, so "
@@ -172,9 +177,11 @@ class _Trials:
     def _screen(self, runner: Runner, heads: list[int]) -> tuple[list[int], list[tuple[int, int]]]:
         """The layers, and the heads with their layers, that the gradient rates highest."""
         layers, count = self._setup.layers, _SCREENED_PER_CONFIRMED * self._settings.confirm
-        total = np.zeros((len(layers), len(heads)))
-        for batch in runner.batches("Gradients", find_sinks=self._spares_sinks, keep=True):
-            total += block_estimates(batch, [self._block], layers).mean(axis=0)[:, heads, 0]
+
+        def estimate(batch: Runner) -> np.ndarray:
+            return block_estimates(batch, [self._block], layers).mean(axis=0)[:, heads, 0]
+
+        total = sum(runner.each("Gradients", estimate, find_sinks=self._spares_sinks, keep=True))
         by_head = pd.DataFrame(total, index=layers, columns=heads)
         best_layers = by_head.sum(axis="columns").abs().nlargest(count).index
         return sorted(best_layers), sorted(by_head.stack().abs().nlargest(count).index)
@@ -188,10 +195,14 @@ class _Trials:
         return Condition(Stage.HEAD_SCAN, f"layer {layer}, head {head}", block, layer, head)
 
     def _force(self, runner: Runner, conditions: Sequence[Condition], label: str) -> None:
-        for batch in runner.batches(label, find_sinks=self._spares_sinks, keep=True):
+        def force(batch: Runner) -> Rows:
+            rows = []
             for condition in conditions:
                 blocks = [condition.block] if condition.block else []
-                self._add(condition, batch.force(blocks))
+                rows += [condition.labels() | row for row in batch.force(blocks)]
+            return rows
+
+        self._rows += chain(*runner.each(label, force, find_sinks=self._spares_sinks, keep=True))
 
     def _decode(self, batch: Runner, condition: Condition) -> list[dict[str, Any]]:
         (context_id,), (episode,) = batch.context_ids, batch.episodes
@@ -214,6 +225,3 @@ class _Trials:
         effects = paired_effects(pd.DataFrame(self._rows))
         best = strongest(effects[effects["condition"].isin(named)], len(named))
         return [named[name] for name in best["condition"]]
-
-    def _add(self, condition: Condition, rows: list[dict[str, Any]]) -> None:
-        self._rows += [condition.labels() | row for row in rows]

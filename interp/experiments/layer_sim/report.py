@@ -10,6 +10,7 @@ from interp.experiments.layer_sim.cosines import Cosine
 from interp.experiments.layer_sim.means import RANGES
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
@@ -28,6 +29,8 @@ MEASURES = {
 
 _DIGEST_LAYERS = 7
 
+NUMBERS = {"similarity": "arrays.safetensors"}
+
 
 def draw(run: RunData) -> Report:
     summary, layers = run.tables["summary"], run.arrays["layers"].tolist()
@@ -45,6 +48,16 @@ def draw(run: RunData) -> Report:
     ]
     compared = "the kinds of query" if run.own_prompts else "simple and composite queries"
     return Report(f"Do {compared} look alike?", findings, digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    return (
+        f"In {layers_of(run)}, we took the cosine between every two queries' "
+        f"{run.settings['site']} (position {run.settings['position']}), raw and after subtracting "
+        "their context's mean. The gap is the mean cosine within kinds less that between kinds. "
+        f"{on_intervals(len(run.episodes))}"
+    )
 
 
 def answer(run: RunData) -> str:
@@ -66,12 +79,14 @@ def _curves_of(run: RunData) -> Curves:
 def _digest(summary: pd.DataFrame, layers: list[int]) -> pd.DataFrame:
     """A row for each of `layers`, with both cosines side by side."""
     values = ["gap", "length_gap"] if "length_gap" in summary else ["within", "between", "gap"]
-    shown = summary[summary["layer"].isin(layers)]
+    shown = within_ranges(summary[summary["layer"].isin(layers)], RANGES)
     columns = {}
     for cosine in Cosine:
         by_layer = shown[shown["measure"] == cosine].set_index("layer")
         for value in values:
             columns[f"{cosine} {value.replace('_', ' ')}"] = by_layer[value]
+        for end in ("low", "high"):
+            columns[f"{cosine} gap_{end}"] = by_layer[f"gap_{end}"]
     return pd.DataFrame(columns).reset_index()
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from jaxtyping import Float
 
+from interp import registry
 from interp.dataset import limits
-from interp.dataset.catalogue import read_files, sample_episodes
+from interp.dataset.catalogue import sample_episodes
 from interp.dataset.files.own_prompts import check_comparable
 from interp.errors import InterpError
 from interp.experiments.layer_sim.analysis import (
@@ -23,6 +24,8 @@ from interp.experiments.layer_sim.cosines import Cosine
 from interp.experiments.layer_sim.means import mean_tables
 from interp.experiments.layer_sim.settings import LayerSimSettings
 from interp.experiments.setup import Setup
+from interp.model.engine.decoding import Decoder
+from interp.model.runner import Runner
 from interp.outcome import Outcome
 from interp.result import Result
 from interp.settings.base import takes
@@ -30,6 +33,9 @@ from interp.settings.model import DEFAULT_MODEL
 
 # Rounding errors add up over the layers to a few times the dtype's own step.
 _ROUNDING_MARGIN = 20
+
+_Piece = tuple[pd.DataFrame, Float[np.ndarray, " layer"], dict[str, np.ndarray]]
+"""One context's rows, the spread of its queries, and for the first its matrices."""
 
 
 @takes(LayerSimSettings)
@@ -44,8 +50,7 @@ def layer_sim(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         A result whose `summary` has a row per measure and layer. Its array `similarity` is the
         first context's, [layer, query, query].
     """
-    settings = read_files(LayerSimSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("layer-sim", model, LayerSimSettings.of(**options)).data)
 
 
 def run(model: Any, settings: LayerSimSettings) -> Outcome:
@@ -61,25 +66,24 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
             f"{most:,} queries in {len(setup.layers)} layers are past the limit of "
             f"{limits.COSINES:,} cosines. Ask for fewer queries or layers."
         )
-    rows: list[pd.DataFrame] = []
-    spreads, arrays = [], {}
-    captures = setup.runner.capture(
-        [settings.site], setup.layers, settings.position, decoder=setup.decoder()
-    )
-    for context, activations in enumerate(captures):
-        cosines = similarity(activations[settings.site])
-        rows += _means(cosines, setup, context)
-        spreads.append(cosines.spread)
-        if context == 0:
-            arrays = {
-                "similarity": cosines.raw,
-                "similarity_centred": cosines.centred,
-                "norms": cosines.norms,
-            }
+
+    def read(runner: Runner, decoder: Decoder | None) -> Iterator[_Piece]:
+        captures = runner.capture([settings.site], setup.layers, settings.position, decoder=decoder)
+        for context, activations in zip(runner.context_ids, captures, strict=True):
+            cosines, arrays = similarity(activations[settings.site]), {}
+            if context == 0:
+                arrays = {
+                    "similarity": cosines.raw,
+                    "similarity_centred": cosines.centred,
+                    "norms": cosines.norms,
+                }
+            yield pd.concat(_means(cosines, setup, context)), cosines.spread, arrays
+
+    rows, spreads, arrays = zip(*setup.read(setup.runner, "Contexts", read), strict=True)
     _warn_of_rounding(setup, np.min(spreads, axis=0))
     per_context = pd.concat(rows, ignore_index=True)
     tables = mean_tables(per_context) | {"per_context": per_context}
-    return setup.finish("layer-sim", tables, arrays)
+    return setup.finish("layer-sim", tables, arrays[0])
 
 
 def _means(cosines: Similarity, setup: Setup, context: int) -> Iterator[pd.DataFrame]:

@@ -10,6 +10,7 @@ from interp.experiments.lens import verdicts
 from interp.experiments.lens.names import ANSWER, INPUT
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_intervals
 from interp.report.panels import panels, place
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -52,10 +53,22 @@ def draw(run: RunData) -> Report:
         prompt_section(run.episodes[0]),
     ]
     best = summary.loc[summary.groupby(["position", "tracked"], sort=False)["rank"].idxmin()]
-    digest = best[["position", "tracked", "layer", "rank", "control_rank", "probability"]]
+    values = best.filter(regex="^(rank|probability)(_low|_high)?$|^control_rank$")
+    digest = best[["position", "tracked", "layer"]].join(values)
     digest = digest.rename(columns={"layer": "best layer"})
     findings = list(verdicts.findings(run))
     return Report("What would the model say at each layer?", findings, digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    summary = run.tables["summary"]
+    return (
+        f"We passed the residual stream of {layers_of(run)} through the model's final norm and "
+        "unembedding, and took the rank and probability of the first token of each of these "
+        f"strings: {', '.join(summary['tracked'].unique())}. Each has the same string of another "
+        f"query as its control. {on_intervals(summary['contexts'].max())}"
+    )
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -1,12 +1,12 @@
 """`lens`: whether the model holds the first step's result before the answer."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.experiments.accuracy import accuracy_tables, weak_kinds_warnings
 from interp.experiments.lens.analysis import compositionality_gap, summarise
 from interp.experiments.lens.prompts import Prompts, prompts_of
@@ -14,7 +14,7 @@ from interp.experiments.lens.reading import read, spots_of
 from interp.experiments.lens.settings import LensSettings
 from interp.experiments.lens.tracking import tracked_tokens
 from interp.experiments.setup import Setup
-from interp.model.text.completions import Completion
+from interp.model.text.completions import Completion, rows_by_context
 from interp.outcome import Outcome
 from interp.progress import progress
 from interp.result import Result
@@ -35,8 +35,7 @@ def lens(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         beside those of a control. `results` has them for each query, `top_tokens` the likeliest
         tokens, and `gap` how often the composite fails where each of its steps is right alone.
     """
-    settings = read_files(LensSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("lens", model, LensSettings.of(**options)).data)
 
 
 def run(model: Any, settings: LensSettings) -> Outcome:
@@ -50,7 +49,8 @@ def run(model: Any, settings: LensSettings) -> Outcome:
     results, top_tokens = [], []
     for context in progress(range(len(asked)), label="Contexts", unit="context"):
         runner = setup.runner.select([context])
-        ranks, tops = read(runner, spots[context], setup.layers, tracked[context], settings.top)
+        work = partial(read, runner, spots[context], setup.layers, tracked[context], settings.top)
+        ranks, tops = runner.pieces.keep(work)
         results += ranks
         top_tokens += tops
 
@@ -76,7 +76,7 @@ def _answers(setup: Setup, prompts: Prompts) -> dict[str, pd.DataFrame]:
     if not any(query.scorable for episode in prompts.episodes for query in episode.queries):
         return {}
     completions = setup.runner.decode()
-    tables = accuracy_tables(completions, None)
+    tables = accuracy_tables(rows_by_context(completions))
     asked_kinds = {kind for episode in prompts.episodes for kind in episode.kinds}
     of_asked = tables["accuracy"][tables["accuracy"]["kind"].isin(asked_kinds)]
     for warning in weak_kinds_warnings(of_asked):

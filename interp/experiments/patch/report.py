@@ -11,6 +11,7 @@ from interp.experiments.patch.analysis import strongest
 from interp.experiments.patch.changes import Change
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_confirmation
 from interp.report.panels import head_maps, panels, place
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -38,6 +39,8 @@ _COLOURS = {
 }
 _MOST_OUTPUTS = 16
 
+NUMBERS = {"lens": "lens.csv"}
+
 
 def draw(run: RunData) -> Report:
     summary = _summary(run)
@@ -60,6 +63,15 @@ def draw(run: RunData) -> Report:
     sections += [_outputs_section(run.tables["outputs"]), prompt_section(run.episodes[0])]
     findings = list(verdicts.findings(run))
     return Report("Which activations carry the difference?", findings, digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    return (
+        f"In {layers_of(run)}, we copied {run.settings['site']} between runs that differ in their "
+        f"{run.settings['pair']}, and report the share recovered of the logit difference at the "
+        f"first token where their answers differ. {on_confirmation(run)}"
+    )
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:
@@ -119,12 +131,12 @@ def _digest(
     for direction, rows in layers.groupby("direction", sort=False):
         row = {
             "source → target": direction,
-            "layer: share": _layer_and_share(strongest(rows).iloc[0]),
+            "best copy": _layer_and_share(strongest(rows).iloc[0]),
             "source's answer": _source_answers(outputs[outputs["direction"] == direction]),
         }
         if not heads.empty:
             best = strongest(heads[heads["direction"] == direction]).iloc[0]
-            row["head in layer: share"] = f"{best['head']} in {_layer_and_share(best)}"
+            row["best head"] = f"{_layer_and_share(best)}, head {best['head']}"
         if not steered.empty:
             row |= _steering_cells(steered[steered["direction"] == direction])
         table.append(row)
@@ -132,14 +144,14 @@ def _digest(
 
 
 def _layer_and_share(row: pd.Series) -> str:
-    return f"{row['layer']}: {verdicts.share(row)}"
+    return f"{verdicts.share(row)} in layer {row['layer']}"
 
 
 def _source_answers(outputs: pd.DataFrame) -> str:
     """How many outputs are the source's answer, before and after copying."""
     before = (outputs["before"] == outputs["source_answer"]).sum()
     after = (outputs["after"] == outputs["source_answer"]).sum()
-    return f"{before} → {after} of {len(outputs)}"
+    return f"{before} of {len(outputs)} before, {after} after"
 
 
 def _steering_cells(steered: pd.DataFrame) -> dict[str, str]:

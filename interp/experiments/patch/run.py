@@ -1,11 +1,13 @@
 """`patch`: which activations carry the difference between two runs."""
 
 from collections.abc import Iterable
+from functools import partial
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
 from interp.experiments.accuracy import (
@@ -23,7 +25,7 @@ from interp.experiments.patch.settings import PatchSettings
 from interp.experiments.patch.steering import Steering, read_probes
 from interp.experiments.setup import Setup
 from interp.model.runner import Runner
-from interp.model.text.completions import Completion
+from interp.model.text.completions import rows_by_context
 from interp.outcome import Outcome
 from interp.recovery import has_gap
 from interp.result import Result
@@ -47,8 +49,7 @@ def patch(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         head. `results` has a row per pair under each. `confirmed` and `confirmed_results` have the
         same for the strongest of them, on fresh prompts and beside a control.
     """
-    settings = read_files(PatchSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("patch", model, PatchSettings.of(**options)).data)
 
 
 def run(model: Any, settings: PatchSettings) -> Outcome:
@@ -80,12 +81,12 @@ def run(model: Any, settings: PatchSettings) -> Outcome:
     if patching.lens:
         by_query = pd.DataFrame(patching.lens)
         tables |= {"lens": lens_shares(by_query), "lens_queries": by_query}
-    tables |= _accuracy(setup, patching.completions)
+    tables |= _accuracy(setup, patching.answers)
     return setup.finish("patch", tables | {"results": results}, {})
 
 
-def _accuracy(setup: Setup, completions: list[Completion]) -> dict[str, pd.DataFrame]:
-    tables = accuracy_tables(completions, None)
+def _accuracy(setup: Setup, answers: list[Row]) -> dict[str, pd.DataFrame]:
+    tables = accuracy_tables(answers)
     by_kind = tables["accuracy"]
     # A pair's gap rests on both its kinds, so a simple one's accuracy matters too.
     is_composite = (by_kind["kind"] == COMPOSITE) & (not setup.own_prompts)
@@ -111,17 +112,18 @@ class _Patching:
         self.results: list[Row] = []
         self.outputs: list[Row] = []
         self.lens: list[Row] = []
-        self.completions: list[Completion] = []
+        self.answers: list[Row] = []
         """What the model answers in the targets' contexts, unchanged."""
 
     def copy_layers(self) -> None:
+        """A resumed run reads the sources again, since later stages need them."""
         runner, site = self._setup.runner, self._settings.site
         for batch in runner.select(self._prompts.scan).batches("Layers", keep=True):
             (context,) = batch.context_ids
-            self.completions += batch.decode()
+            self.answers += runner.pieces.keep(partial(_answers, batch))
             with paired(batch, runner, self._prompts, self._settings) as (pairs, source):
                 if self._settings.lens:
-                    self._apply_lens(batch, source)
+                    self.lens += runner.pieces.keep(partial(self._apply_lens, batch, source))
                 if not pairs:
                     continue
                 sources = self._read_sources(pairs, source, self._setup.layers)
@@ -129,9 +131,7 @@ class _Patching:
             targets = Targets(sources, batch)
             if self._steering:
                 self._steering.add(context, sources.directions, targets.gaps(site))
-            for layer in self._setup.layers:
-                rows = targets.measure(sources.copies(site, layer), whole=True)
-                self._add(context, Change.PATCH, layer, rows)
+            self.results += runner.pieces.keep(partial(self._copy_each_layer, context, targets))
         if not self._sources:
             raise InterpError(
                 "The two answers of every pair are the same: nothing can be recovered."
@@ -147,55 +147,77 @@ class _Patching:
             self._setup.warn(
                 "With one context, the scan tests a direction on the pairs that gave it."
             )
-        for batch in self._setup.runner.select(list(self._sources)).batches("Heads and directions"):
-            (context,) = batch.context_ids
+
+        def look(batch: Runner) -> tuple[list[Row], list[Row]]:
+            (context,), rows = batch.context_ids, []
             sources = self._sources[context]
             targets = Targets(sources, batch)
-            for layer in strongest:
-                for head in range(self._n_heads):
-                    rows = targets.measure(sources.copies("z", layer, head))
-                    self._add(context, Change.PATCH_HEAD, layer, rows, head)
+            for layer, head in product(strongest, range(self._n_heads)):
+                measured = targets.measure(sources.copies("z", layer, head))
+                rows += _labelled(measured, context, Change.PATCH_HEAD, layer, head)
             if self._steering:
                 for change, edit in self._steering.edits(context, sources.directions):
-                    self._add(context, change, edit.layer, targets.measure([edit]))
+                    rows += _labelled(targets.measure([edit]), context, change, edit.layer)
             outputs = targets.outputs(self._settings.site, best_layers)
-            self.outputs += [{"context_id": context, **row} for row in outputs]
+            return rows, [{"context_id": context, **row} for row in outputs]
+
+        scanned = self._setup.runner.select(list(self._sources))
+        for results, outputs in scanned.each("Heads and directions", look):
+            self.results += results
+            self.outputs += outputs
 
     def confirm(self, proposed: pd.DataFrame) -> list[Row]:
         """A row for each fresh pair under each of these rows of the summary."""
         runner = self._setup.runner
-        rows: list[Row] = []
         runner.drop_contexts()
         confirming = Confirming(proposed, self._settings, self._steering, self._n_heads)
-        for batch in runner.select(self._prompts.fresh).batches("Fresh contexts"):
-            (context,) = batch.context_ids
-            self.completions += batch.decode()
+
+        def test(batch: Runner) -> tuple[list[Row], list[Row]]:
+            (context,), answers = batch.context_ids, _answers(batch)
             with paired(batch, runner, self._prompts, self._settings) as (pairs, source):
                 scanned_ways = [pair for pair in pairs if pair.direction in confirming.directions]
                 if not scanned_ways:
-                    continue
+                    return answers, []
                 sources = self._read_sources(scanned_ways, source, confirming.layers)
-            rows += confirming.rows(context, sources, Targets(sources, batch))
+            return answers, list(confirming.rows(context, sources, Targets(sources, batch)))
+
+        rows: list[Row] = []
+        for answers, tested in runner.select(self._prompts.fresh).each("Fresh contexts", test):
+            self.answers += answers
+            rows += tested
         return rows
 
     def _read_sources(self, pairs: list[Pair], runner: Runner, layers: list[int]) -> Sources:
         return Sources(pairs, runner, self._sites, layers, self._settings.at_difference)
 
-    def _apply_lens(self, target: Runner, source: Runner) -> None:
+    def _copy_each_layer(self, context: int, targets: Targets) -> list[Row]:
+        sources, rows = self._sources[context], []
+        for layer in self._setup.layers:
+            measured = targets.measure(sources.copies(self._settings.site, layer), whole=True)
+            rows += _labelled(measured, context, Change.PATCH, layer)
+        return rows
+
+    def _apply_lens(self, target: Runner, source: Runner) -> list[Row]:
         (episode,) = target.episodes
         if self._settings.pair == "query":
-            self._read_lens(target, [f"{kind} query" for kind in episode.kinds])
-        else:
-            self._read_lens(target, ["whole context"] * len(episode.queries))
-            self._read_lens(source, [lacking(self._settings)] * len(episode.queries))
+            return self._read_lens(target, [f"{kind} query" for kind in episode.kinds])
+        whole = self._read_lens(target, ["whole context"] * len(episode.queries))
+        return whole + self._read_lens(source, [lacking(self._settings)] * len(episode.queries))
 
-    def _read_lens(self, runner: Runner, run_of_query: list[str]) -> None:
+    def _read_lens(self, runner: Runner, run_of_query: list[str]) -> list[Row]:
         (context,) = runner.context_ids
-        for row in lens(runner, self._setup.model.info.answer_tokenizer, self._setup.layers):
-            self.lens.append({"run": run_of_query[row["query_id"]], "context_id": context, **row})
+        rows = lens(runner, self._setup.model.info.answer_tokenizer, self._setup.layers)
+        return [
+            {"run": run_of_query[row["query_id"]], "context_id": context, **row} for row in rows
+        ]
 
-    def _add(
-        self, context: int, change: Change, layer: int, rows: Iterable[Row], head: int = ALL
-    ) -> None:
-        labels = {"change": change.value, "layer": layer, "head": head, "context_id": context}
-        self.results += [labels | row for row in rows]
+
+def _answers(batch: Runner) -> list[Row]:
+    return rows_by_context(batch.decode())
+
+
+def _labelled(
+    rows: Iterable[Row], context: int, change: Change, layer: int, head: int = ALL
+) -> list[Row]:
+    labels = {"change": change.value, "layer": layer, "head": head, "context_id": context}
+    return [labels | row for row in rows]

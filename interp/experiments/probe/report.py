@@ -18,6 +18,7 @@ from interp.experiments.probe.evidence import (
 from interp.experiments.probe.verdicts import short_answer, verdicts
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
@@ -46,6 +47,8 @@ _SKILL_PANELS = {
     Question.XOR: "XOR",
 }
 
+NUMBERS = {"pca": "arrays.safetensors", "heads": "heads.csv"}
+
 
 def draw(saved: RunData) -> Report:
     run = with_wide_intervals(saved)
@@ -68,6 +71,18 @@ def draw(saved: RunData) -> Report:
     findings = verdicts(summary, target, list(run.skills.values()))
     return Report(
         "What does the model know of the query's kind?", findings, _digest(summary), sections
+    )
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings, summary = run.settings, with_wide_intervals(run).tables["summary"]
+    return (
+        f"In {layers_of(run)}, we fitted {settings['method']} probes to {settings['site']} "
+        f"(position {settings['position']}; design: {', '.join(summary['design'].unique())}), and "
+        f"report balanced accuracy on held-out {' or '.join(summary['unit'].unique())}, with 95% "
+        f"intervals over them. P-values are from {settings['permutations']} permutations, "
+        "corrected across layers."
     )
 
 
@@ -108,8 +123,12 @@ def _digest(summary: pd.DataFrame) -> pd.DataFrame:
     """Each curve's best layer. A tie goes to the earliest."""
     by_layer = summary.sort_values("layer", kind="stable")
     best = by_layer.groupby(["design", "probe", "features"], sort=False)["accuracy"].idxmax()
-    columns = ["design", "probe", "features", "layer", "accuracy", "auc", "p_value"]
-    return summary.loc[best, columns].rename(columns={"layer": "best layer"})
+    columns = ["design", "probe", "features", "layer", "accuracy", "accuracy_low", "accuracy_high"]
+    rows = summary.loc[best]
+    table = rows[[*columns, "auc", "p_value"]].rename(columns={"layer": "best layer"})
+    return table.assign(
+        **{"above chance": ["yes" if is_above else "no" for is_above in passes(rows)]}
+    )
 
 
 def _accuracy_section(run: RunData, designs: list[str], widened: bool) -> Section:

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 import probes
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.dataset.sampling.pools import FOLDS
 from interp.experiments.probe import analysis as probing
 from interp.experiments.probe.analysis import Samples
@@ -19,6 +19,7 @@ from interp.experiments.probe.designs import Designs, probe_designs
 from interp.experiments.probe.prober import Prober
 from interp.experiments.probe.settings import ProbeSettings
 from interp.experiments.setup import Setup
+from interp.model.engine.decoding import Decoder
 from interp.model.loading import untrained
 from interp.model.runner import Runner
 from interp.outcome import Outcome
@@ -40,8 +41,7 @@ def probe(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         A result whose `summary` has a row per design, probe, set of features and layer. Each
         design's fitted probes are the array `weights_<design>`, [layer, row, feature].
     """
-    settings = read_files(ProbeSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("probe", model, ProbeSettings.of(**options)).data)
 
 
 def run(model: Any, settings: ProbeSettings) -> Outcome:
@@ -165,17 +165,15 @@ class _Probing:
         """The activations of the contexts with this role. Only the real model's answers count."""
         setup = self.setup
         runner = (random or setup.runner).select(self.numbers[role])
-        captures = runner.capture(
-            sites,
-            setup.layers,
-            self.settings.position,
-            decoder=None if random else setup.decoder(),
-            label=f"Contexts, {self.design}",
-        )
-        parts: dict[str, list[np.ndarray]] = {site: [] for site in sites}
-        for activations in captures:
-            for site in sites:
-                parts[site].append(activations[site].flatten(2).float().cpu().numpy())
+
+        def read(group: Runner, decoder: Decoder | None) -> Iterator[dict[str, np.ndarray]]:
+            for found in group.capture(
+                sites, setup.layers, self.settings.position, decoder=decoder
+            ):
+                yield {site: found[site].flatten(2).float().cpu().numpy() for site in sites}
+
+        contexts = list(setup.read(runner, f"Contexts, {self.design}", read, score=not random))
+        parts = {site: [context[site] for context in contexts] for site in sites}
         return {
             site: Samples.of(runner.episodes, np.concatenate(parts[site])).centred()
             for site in sites

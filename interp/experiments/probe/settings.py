@@ -30,7 +30,9 @@ class ProbeSettings(InsideSettings):
     transfer_operators: str | None = Field(
         None, description="Also test the probes with these operator symbols."
     )
-    permutations: int = Field(999, ge=99, description="Shuffles of the labels for the p-values.")
+    permutations: int = Field(
+        999, ge=99, le=100_000, description="Shuffles of the labels for the p-values."
+    )
 
     for_tasks: ClassVar[tuple[str, ...]] = (
         *InsideSettings.for_tasks,

@@ -21,8 +21,10 @@ Factors = Float[Tensor, "2 layer head"]
 """The sharpness, and then the gain."""
 
 
-def fit(runner: Runner, unchanged: Repair, penalty: float, settings: RepairSettings) -> Repair:
-    """Adam on the factors' logarithms, each step on half the queries of one context.
+def fit(
+    runner: Runner, unchanged: Repair, penalty: float, settings: RepairSettings
+) -> Float[np.ndarray, "2 layer head"]:
+    """The factors, by Adam on their logarithms, each step on half of one context's queries.
 
     After each step, every logarithm is moved towards zero by the `penalty` times the learning
     rate. Adam's step is about that rate times how steady the gradient is, from 0 to 1. So a factor
@@ -42,8 +44,7 @@ def fit(runner: Runner, unchanged: Repair, penalty: float, settings: RepairSetti
         adam.step()
         with torch.no_grad():
             logs.copy_(torch.nn.functional.softshrink(logs, penalty * settings.rate))
-    sharpness, gain = logs.detach().exp().numpy()
-    return replace(unchanged, sharpness=sharpness, gain=gain)
+    return logs.detach().exp().numpy()
 
 
 def _gradient(batch: Runner, unchanged: Repair, factors: Factors) -> Factors:

@@ -9,11 +9,14 @@ from interp.experiments.repair.names import SAME_TASK, Trial
 from interp.model.interventions import Repair
 from interp.report import style
 from interp.report.changes import FILLED, changes_table, forest
+from interp.report.methods import layers_of, on_intervals
 from interp.report.panels import head_maps
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 from interp.stages import Fixed
+
+NUMBERS = {"factors": "arrays.safetensors"}
 
 
 def draw(run: RunData) -> Report:
@@ -64,6 +67,19 @@ def draw(run: RunData) -> Report:
     digest = changes_table(same, ["kind", "condition"])
     digest["condition"] = digest["condition"].replace(Fixed.BASELINE, "unchanged")
     return Report("Can the errors be mended?", list(verdicts.findings(run)), digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings, penalty = run.settings, run.tables["penalties"].query("chosen")["penalty"].iloc[0]
+    return (
+        "With the weights frozen, we fitted a factor on the attention scores and one on the output "
+        f"of each head in {layers_of(run)}, acting at query and answer tokens, by "
+        f"{settings['steps']} steps of Adam at a rate of {settings['rate']:g}. The penalty, "
+        f"{penalty:g}, was chosen on contexts of its own. "
+        "We decoded fresh contexts and words greedily, with and without the "
+        f"factors. {on_intervals(run.tables['summary']['contexts'].max())}"
+    )
 
 
 def interventions(run: RunData) -> list[Repair]:

@@ -1,18 +1,21 @@
 """`repair`: mending a model's errors with two numbers per head, and no word of a query's kind."""
 
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.errors import InterpError
 from interp.experiments.repair.analysis import effects_by_kind
 from interp.experiments.repair.fitting import fit
 from interp.experiments.repair.names import SAME_TASK
 from interp.experiments.repair.prompts import prompts_of
 from interp.experiments.repair.settings import RepairSettings
-from interp.experiments.repair.trials import Trials, layer_to_block
+from interp.experiments.repair.trials import Row, Trials, layer_to_block
 from interp.experiments.setup import Setup
 from interp.model.interventions import Repair
 from interp.model.runner import Runner
@@ -35,8 +38,7 @@ def repair(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         Its `interventions` apply the repair in `score` and `capture`, and its arrays `sharpness`
         and `gain` are [layer, head].
     """
-    settings = read_files(RepairSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("repair", model, RepairSettings.of(**options)).data)
 
 
 def run(model: Any, settings: RepairSettings) -> Outcome:
@@ -54,7 +56,10 @@ def run(model: Any, settings: RepairSettings) -> Outcome:
     ones = np.ones((len(setup.layers), setup.model.info.architecture.n_heads), dtype=np.float32)
     weights = setup.model.backend.weights_sample
     unchanged = Repair(setup.layers, ones, ones, setup.model.name, weights)
-    candidates = [fit(training, unchanged, penalty, settings) for penalty in settings.penalties]
+    candidates = []
+    for penalty in settings.penalties:
+        sharpness, gain = training.pieces.keep(partial(fit, training, unchanged, penalty, settings))
+        candidates.append(replace(unchanged, sharpness=sharpness, gain=gain))
     training.drop_contexts()
     penalties = _on_own_contexts(choosing, candidates).assign(penalty=settings.penalties)
     best = int(penalties["logp_answer"].argmax())
@@ -63,10 +68,9 @@ def run(model: Any, settings: RepairSettings) -> Outcome:
     trials, rows = Trials(setup.model, settings, chosen, layer_to_block(choosing, setup.layers)), []
     for test, contexts in prompts.tests.items():
         is_main = test == SAME_TASK
-        for batch in setup.runner.select(contexts).batches(f"Test: {test}", find_sinks=is_main):
-            rows += [{"test": test} | row for row in trials.with_and_without(batch)]
-            if is_main:
-                rows += [{"test": test} | row for row in trials.controls(batch)]
+        work = partial(trials.test, with_controls=is_main)
+        tested = setup.runner.select(contexts).each(f"Test: {test}", work, find_sinks=is_main)
+        rows += [{"test": test} | row for row in chain(*tested)]
 
     results = pd.DataFrame(rows)
     tables = {
@@ -80,11 +84,12 @@ def run(model: Any, settings: RepairSettings) -> Outcome:
 
 def _on_own_contexts(runner: Runner, candidates: list[Repair]) -> pd.DataFrame:
     """A row per candidate, with its forced accuracy and log-probability over all kinds."""
-    rows = []
-    for batch in runner.batches("Choosing the penalty"):
-        for number, candidate in enumerate(candidates):
-            rows += [row | {"candidate": number} for row in batch.force_once([candidate])]
-    groups = pd.DataFrame(rows).groupby("candidate")
+
+    def force(batch: Runner) -> list[Row]:
+        scored = [batch.force_once([candidate]) for candidate in candidates]
+        return [row | {"candidate": number} for number, rows in enumerate(scored) for row in rows]
+
+    groups = pd.DataFrame(chain(*runner.each("Choosing the penalty", force))).groupby("candidate")
     table = groups.agg(accuracy=("correct", "mean"), logp_answer=("logp_answer", "mean"))
     changed = np.array([[each.sharpness != 1, each.gain != 1] for each in candidates])
     return table.reset_index(drop=True).assign(

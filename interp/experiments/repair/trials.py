@@ -41,29 +41,30 @@ def largest(repair: Repair, count: int) -> Repair:
 
 def layer_to_block(runner: Runner, layers: list[int]) -> int:
     """Where the gradient says that hiding the simple examples helps composite queries most."""
-    total = np.zeros(len(layers))
-    for batch in runner.batches("Choosing a layer to block", find_sinks=True):
+
+    def estimate(batch: Runner) -> np.ndarray:
         (episode,) = batch.episodes
-        block = Block(_other_kinds(episode, COMPOSITE))
-        estimates = block_estimates(batch, [block], layers)
-        total += estimates[np.array(episode.kinds) == COMPOSITE].sum(axis=(0, 2, 3))
-    return layers[int(total.argmax())]
+        estimates = block_estimates(batch, [Block(_other_kinds(episode, COMPOSITE))], layers)
+        return estimates[np.array(episode.kinds) == COMPOSITE].sum(axis=(0, 2, 3))
+
+    by_context = runner.each("Choosing a layer to block", estimate, find_sinks=True)
+    return layers[int(np.sum(by_context, axis=0).argmax())]
 
 
 class Trials:
-    """Each function takes a runner of one episode, and yields a row per query and condition."""
-
     def __init__(
         self, model: HookedModel, settings: RepairSettings, repair: Repair, blocked_layer: int
     ) -> None:
         self._model, self._settings = model, settings
         self._repair, self._blocked_layer = repair, blocked_layer
 
-    def with_and_without(self, batch: Runner) -> Iterator[Row]:
-        yield from _rows(batch, Stage.CONFIRM, Fixed.BASELINE, batch.decode())
-        yield from _rows(batch, Stage.CONFIRM, Trial.REPAIRED, batch.decode([self._repair]))
+    def test(self, batch: Runner, with_controls: bool) -> list[Row]:
+        """For a runner of one episode: a row per query and condition."""
+        rows = list(_rows(batch, Stage.CONFIRM, Fixed.BASELINE, batch.decode()))
+        rows += _rows(batch, Stage.CONFIRM, Trial.REPAIRED, batch.decode([self._repair]))
+        return rows + list(self._controls(batch)) if with_controls else rows
 
-    def controls(self, batch: Runner) -> Iterator[Row]:
+    def _controls(self, batch: Runner) -> Iterator[Row]:
         (episode,), settings = batch.episodes, self._settings
         variants = {
             Trial.SHUFFLED: shuffled(self._repair, settings.seed),

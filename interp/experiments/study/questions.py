@@ -5,6 +5,7 @@ import pandas as pd
 from interp import registry
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.study.parts import ACCURACY
+from interp.report.naming import skill_names
 from interp.report.style import estimate
 from interp.runs.data import RunData
 
@@ -23,7 +24,7 @@ def answer(part: str, run: RunData, skills: dict[str, str]) -> str:
         A few sentences.
     """
     if run.own_prompts:  # A part's short answer speaks of composite and simple queries.
-        return registry.draw(run).findings[0]
+        return registry.report_module(run.command).draw(run).findings[0]
     if part == ACCURACY:
         return _accuracy_answer(run.tables["summary"].set_index("query_kind"), skills)
     return registry.report_module(part).answer(run)
@@ -52,7 +53,7 @@ def _accuracy_answer(by_kind: pd.DataFrame, skills: dict[str, str]) -> str:
         return "Not known: the composite queries could not be scored."
     composite = by_kind.loc[COMPOSITE]
     scores = [f"{estimate(composite, 'accuracy')} on {composite['queries']} composite queries"]
-    for kind, skill in skills.items():
+    for kind, skill in skill_names(skills).items():
         if kind in by_kind.index:
             scores.append(f"{estimate(by_kind.loc[kind], 'accuracy')} on {skill} alone")
     return f"{_how_often(composite['accuracy'])} Accuracy is {', '.join(scores)}."

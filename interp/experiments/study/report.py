@@ -28,18 +28,17 @@ def draw(run: RunData) -> Report:
     """
     reports = {name: registry.draw(part) for name, part in run.parts.items() if name != ACCURACY}
     summary = current_answers(run)
-    findings, sections = [], []
+    findings, anchors, sections = [], [], []
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
         title = f"{number}. {question}"
         text = joined_answers(rows)
         findings.append(f"{title}\n{text}")
         finished = [part for part in rows["part"] if part in run.parts]
-        sections.append(
-            Section(f"question-{number}", title, _ANSWER.format(text), _more_in(finished))
-        )
+        anchors.append(f"question-{number}")
+        sections.append(Section(anchors[-1], title, _ANSWER.format(text), reading=""))
         for part in finished:
             if part == ACCURACY:
-                sections.append(_accuracy_section(run.parts[part], run.skills))
+                sections.append(_accuracy_section(run.parts[part]))
             else:
                 sections.extend(_borrowed_sections(part, reports[part]))
     return Report(
@@ -49,14 +48,8 @@ def draw(run: RunData) -> Report:
         sections,
         incomplete=any(summary["error"]),
         parts=reports,
+        anchors=anchors,
     )
-
-
-def _more_in(parts: list[str]) -> str:
-    if not parts:
-        return ""
-    pages = " and ".join(f"{part}/report.html" for part in parts)
-    return f"The study's folder has more in {pages}."
 
 
 def _digest(run: RunData) -> pd.DataFrame:
@@ -72,20 +65,20 @@ def _borrowed_sections(part: str, report: Report) -> Iterator[Section]:
     wanted = study_parts()[part].figures
     for section in report.sections:
         if section.name in wanted:
-            yield replace(section, name=f"{part}-{section.name}")
+            yield replace(
+                section, name=f"{part}-{section.name}", numbers=f"{part}/{section.numbers}"
+            )
 
 
-def _accuracy_section(run: RunData, skills: dict[str, str]) -> Section:
+def _accuracy_section(run: RunData) -> Section:
     rows = run.tables["summary"]
-    names = rows["query_kind"].map(
-        lambda kind: f"{kind}: {skills[kind]}" if kind in skills else kind
-    )
     reading = "The share of greedy answers that are exactly right"
     if not run.own_prompts:
         reading += f", with k={run.settings['k'][0]} and kc={run.settings['kc'][0]}"
     return Section(
         "accuracy",
         "Accuracy on each kind of query",
-        accuracy_bars(rows, names),
+        accuracy_bars(rows, rows["query_kind"]),
         f"{reading}. {style.interval_note(rows['contexts'].min(), run.own_prompts)}",
+        numbers=f"{ACCURACY}/summary.csv",
     )

@@ -1,5 +1,6 @@
 """`study`: the other experiments on one loaded model, as answers to five questions."""
 
+import uuid
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -7,21 +8,23 @@ from typing import Any
 import pandas as pd
 
 from interp import registry
-from interp.dataset.catalogue import definition, read_files
+from interp.dataset.catalogue import definition
 from interp.dataset.files.own_prompts import given_episodes
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
+from interp.experiments.resuming import run_key
 from interp.experiments.study.own_prompts import usable_parts
 from interp.experiments.study.parts import ACCURACY, experiment_of, study_parts
+from interp.experiments.study.progress import Progress, check_out
 from interp.experiments.study.questions import answer
 from interp.experiments.study.settings import StudySettings
+from interp.inputs import stored_inputs
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.outcome import Outcome, deliver
 from interp.progress import announce
 from interp.result import Result
 from interp.runs.data import RunData, library_versions
-from interp.runs.folder import check_destination, write_run
 from interp.settings.base import takes
 from interp.settings.layers import pick_layers
 from interp.settings.model import DEFAULT_MODEL, LoadSettings
@@ -42,8 +45,7 @@ def study(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         A result whose `parts` are each a run of its own command. A part that fails is listed in
         `tables["summary"]` and in the warnings, and the others finish.
     """
-    settings = read_files(StudySettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("study", model, StudySettings.of(**options)).data)
 
 
 def run(model: Any, settings: StudySettings) -> Outcome:
@@ -56,23 +58,41 @@ def run(model: Any, settings: StudySettings) -> Outcome:
         settings = settings.model_copy(update={"parts": parts})
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    if settings.out is not None:
-        check_destination(settings.out, settings.overwrite)
+    check_out(settings)
     prepared = prepare(model, settings)
     pick_layers(settings.layers, prepared.n_layers)
     if settings.site is not None:
         site_layers([settings.site], settings.layers, prepared.n_layers)
     ongoing = _Study(prepared, settings, skills, notes)
+    progress = Progress(settings, _key(model, prepared, settings))
+    for part, finished in progress.parts.items():
+        ongoing.add(part, finished)
     for number, part in enumerate(settings.parts, 1):
-        announce(f"Part {number} of {len(settings.parts)}: {part}")
+        heading = f"Part {number} of {len(settings.parts)}: {part}"
+        if part in ongoing.parts:
+            announce(f"{heading}, which was finished earlier")
+            continue
+        announce(heading)
         ongoing.add(part)
-        if settings.out is not None and ongoing.parts:
-            # Not even a killed process loses a finished part. Drawing can wait for the end.
-            write_run(ongoing.run(), {}, settings.out, settings.overwrite)
-            settings = settings.model_copy(update={"overwrite": True})
+        if ongoing.parts:
+            progress.save(ongoing.run())
     if not ongoing.parts:
         raise InterpError(f"Every part failed. The first: {ongoing.errors[settings.parts[0]]}")
-    return deliver(ongoing.run(), settings)
+    data = ongoing.run()
+    if any(ongoing.errors.values()):
+        data = progress.marked(data)
+    outcome = deliver(data, settings.model_copy(update={"overwrite": progress.may_replace}))
+    progress.clear()
+    return outcome
+
+
+def _key(given: Any, model: HookedModel, settings: StudySettings) -> str:
+    """Users' hooks and functions cannot be told from others, so a study with any never resumes."""
+    inputs = stored_inputs(settings)
+    is_unknown = model.backend.has_users_hooks or None in inputs.get("tasks", {}).values()
+    if is_unknown or settings.store_folder() is None:
+        return uuid.uuid4().hex
+    return run_key(given, model, settings.recorded(), inputs)
 
 
 class _Study:
@@ -88,15 +108,10 @@ class _Study:
         self.errors = dict.fromkeys(settings.parts, _NOT_REACHED)
         self._answers: dict[str, str] = {}
 
-    def add(self, part: str) -> None:
-        asks_every_kind = part == ACCURACY and self._settings.prompts is None
-        more = {"query_kind": [COMPOSITE, *self._skills]} if asks_every_kind else {}
-        settings = self._settings.of_part(part, **more)
-        # A part is handed a loaded model, and would not record how that was loaded.
-        loading = {name: self._recorded[name] for name in LoadSettings.model_fields}
+    def add(self, part: str, finished: RunData | None = None) -> None:
+        """Run the part, unless it is `finished` already."""
         try:
-            run = registry.run(experiment_of(part), self._model, settings).data
-            self.parts[part] = replace(run, settings=run.settings | loading)
+            self.parts[part] = run = finished or self._run_part(part)
             self._answers[part], self.errors[part] = answer(part, run, self._skills), ""
         except Exception as error:  # Whatever it is, such as too little memory, the rest may work.
             kind = "" if isinstance(error, InterpError) else f"{type(error).__name__}: "
@@ -120,8 +135,21 @@ class _Study:
             episodes=[],
             tables={"summary": summary},
             arrays={},
-            parts=dict(self.parts),
+            parts={part: self.parts[part] for part in self.errors if part in self.parts},
+            inputs=stored_inputs(self._settings),
         )
+
+    def _run_part(self, part: str) -> RunData:
+        asks_every_kind = part == ACCURACY and self._settings.prompts is None
+        more: dict[str, Any] = {"query_kind": [COMPOSITE, *self._skills]} if asks_every_kind else {}
+        # A sweep's cells would stay in the store, and its part is short.
+        if experiment_of(part) != "sweep":
+            more["cells"] = self._settings.store_folder()
+        settings = self._settings.of_part(part, **more)
+        run = registry.run(experiment_of(part), self._model, settings).data
+        # A part is handed a loaded model, and would not record how that was loaded.
+        loading = {name: self._recorded[name] for name in LoadSettings.model_fields}
+        return replace(run, settings=run.settings | loading)
 
     def _warnings(self) -> list[str]:
         """The parts' warnings and errors, each once, after the parts that gave it."""

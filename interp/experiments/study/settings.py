@@ -12,7 +12,7 @@ from interp.settings.base import Settings
 from interp.settings.command import INCOMPLETE, Command
 from interp.settings.experiments import CausalSettings, HeadScanSettings, last_or_mean
 from interp.settings.model import SITES, EngineSettings, LastOrMean, ModelChoice, Site
-from interp.settings.output import Names, OutputSettings
+from interp.settings.output import Names, Resumable
 from interp.settings.prompts import AnyPrompts, ExampleOrder, Examples, Style
 
 _SWEEP_SIZE = 10  # Contexts, and queries in each.
@@ -63,8 +63,8 @@ class StudyChoice(Settings):
     position: LastOrMean = last_or_mean()
 
 
-class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
-    def of_part(self, part: str, **more: Any) -> Settings:
+class StudySettings(Resumable, EngineSettings, StudyChoice, ModelChoice):
+    def of_part(self, part: str, **more: Any) -> Any:
         """Hand the study's options on to a part.
 
         Args:
@@ -118,7 +118,8 @@ class StudySettings(OutputSettings, EngineSettings, StudyChoice, ModelChoice):
 COMMAND = Command(
     StudySettings,
     "Answer five questions about a model and a task, in one report.",
-    epilog="Each part is saved as a run folder inside the study's, as soon as it ends. "
+    epilog="Each part is a run folder inside the study's. Run the same command again to resume. "
     f"The exit code is {INCOMPLETE} if some parts failed.",
+    resumes=True,
     defines_measure=("site", "position"),
 )

@@ -132,7 +132,7 @@ class Sweep:
             if axis not in _KEPT_APART
         ]
         if not tables:
-            return pd.DataFrame(columns=["axis"])
+            return pd.DataFrame(columns=["axis"], dtype=str)
         return pd.concat(tables, ignore_index=True)
 
     def _pooled(self, by: Sequence[str]) -> pd.DataFrame:

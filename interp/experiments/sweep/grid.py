@@ -1,5 +1,6 @@
 """The cells of a sweep's grid, and each one's prompts."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from interp import registry
-from interp.dataset.catalogue import Task, check_counts, definition, read_files
-from interp.dataset.episode import Episode, to_records
+from interp.dataset.catalogue import check_counts, definition
+from interp.dataset.episode import Episode, composite_first, to_records
 from interp.dataset.files.own_prompts import given_episodes
 from interp.dataset.sampling.sampler import spread_queries
-from interp.dataset.tasks.definition import Definition
+from interp.dataset.tasks.definition import COMPOSITE, Definition
 from interp.dataset.variants import only_kinds
 from interp.errors import InterpError
 from interp.experiments.sweep.settings import AXES, SweepSettings
@@ -55,17 +56,16 @@ def without_spans(episode: Episode) -> Episode:
 
 
 def fitted(settings: SweepSettings) -> SweepSettings:
-    """With the files read, and without the defaults that the tasks or the prompts rule out."""
+    """Without the defaults that the tasks or the prompts rule out."""
     defaults: dict[str, Any] = {}
     if settings.prompts is not None:
-        settings = read_files(settings)
         kinds = [kind for episode in given_episodes(settings.prompts) for kind in episode.kinds]
-        defaults["query_kind"] = tuple(dict.fromkeys(kinds))
+        defaults["query_kind"] = tuple(composite_first(kinds))
     else:
-        tasks = [Task(definition(task), task_name(task)) for task in settings.task]
-        definitions = [task.definition for task in tasks]
+        definitions = list(map(definition, settings.task))
         check_counts(definitions, settings)
-        settings = settings.model_copy(update={"task": tuple(tasks)})
+        if not any(COMPOSITE in task.shapes for task in definitions):
+            settings = settings.model_copy(update={"kc": (0,)})
         if any(task.tables for task in definitions):
             defaults = {"style": ("vanilla",), "query_kind": (definitions[0].main_kind,)}
     given = settings.model_fields_set
@@ -89,7 +89,9 @@ def _task_cells(settings: SweepSettings, repair_axis: dict[str, Any]) -> Iterato
     axes |= {"task": tuple(tasks), **repair_axis}
     two_skills = all(len(task.operators) == 2 for task in tasks.values())
     if settings.k1 and settings.k2 and two_skills:
-        del axes["k"]  # Nothing is left for it to set.
+        del axes["k"]
+        if "k" in settings.model_fields_set and not settings.preset:
+            warnings.warn("k is left out: k1 and k2 take its place for both skills.", stacklevel=2)
     for place in _places(axes):
         own = {name: value for name, value in place.items() if name in EpisodeSettings.model_fields}
         prompts = EpisodeSettings.of(**own, queries=settings.queries, operators=settings.operators)

@@ -1,6 +1,7 @@
 """What a sweep would cost, for `--dry-run`."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -13,6 +14,8 @@ from interp.model.loading import prepare
 from interp.model.text.tokens import tokenise
 from interp.progress import progress
 from interp.settings.model import LoadSettings
+
+_ENDING = 40
 
 
 def token_counts(
@@ -39,12 +42,15 @@ def _sample(cell: Cell, settings: SweepSettings) -> list[tuple[Episode, int]]:
 
 
 def _size(info: ModelInfo, episode: Episode, contexts: int) -> dict[str, int]:
-    tokens = tokenise(info.tokenizer, episode, info.frame)
-    queries, in_queries = len(tokens.suffixes), sum(map(len, tokens.suffixes))
+    first = tokenise(info.tokenizer, replace(episode, queries=episode.queries[:1]), info.frame)
+    # Only a context's end has a say in how the queries are tokenised.
+    ending = replace(episode, context=episode.context[-_ENDING:])
+    lengths = [len(suffix) for suffix in tokenise(info.tokenizer, ending, info.frame).suffixes]
+    shared = first.longest - lengths[0]
     return {
-        "prompts": contexts * queries,
+        "prompts": contexts * len(lengths),
         "contexts": contexts,
-        "prompt tokens": contexts * (queries * len(tokens.prefix) + in_queries),
-        "tokens to run": contexts * (len(tokens.prefix) + in_queries),
-        "longest prompt": tokens.longest,
+        "prompt tokens": contexts * (len(lengths) * shared + sum(lengths)),
+        "tokens to run": contexts * (shared + sum(lengths)),
+        "longest prompt": shared + max(lengths),
     }

@@ -10,8 +10,10 @@ from interp.experiments.sweep.analysis import Sweep
 from interp.experiments.sweep.settings import COUNT_AXES, TREATMENT_AXES
 from interp.report import style
 from interp.report.curves import COLUMNS, COUNT_TITLES, Curves, Measure, curve_rows
+from interp.report.methods import on_intervals
 from interp.report.panels import accuracy_bars
 from interp.report.sections import Report, Section
+from interp.report.tables import cell
 from interp.runs.data import RunData
 
 MEASURES = {
@@ -41,11 +43,24 @@ def draw(run: RunData) -> Report:
     if not run.own_prompts:
         findings += verdicts.word_cautions(run.settings["queries"])
     return Report(
-        "Does the model compose?" if _has_composite(run) else "How accurate is the model?",
+        "Does the model compose?"
+        if sweep.counts and _has_composite(run)
+        else "How accurate is the model?",
         findings,
         _digest(sweep),
         sections,
         incomplete=any(run.tables["cells"]["error"]),
+    )
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    contexts = run.tables["summary"]["contexts"].min()
+    kinds = ", ".join(run.tables["summary"]["query_kind"].unique())
+    counts = "" if run.own_prompts else f" at k = {cell(run.settings['k'])}"
+    return (
+        f"We decoded {kinds} queries greedily{counts}, and counted an answer as right if it "
+        f"matched an accepted one exactly. {on_intervals(contexts)}"
     )
 
 
@@ -180,7 +195,7 @@ def _figure_sections(sweep: Sweep, axis: str) -> Iterator[Section]:
         f"classes-{axis}",
         "What the model answers",
         figures.class_curves(means, axis, conditions or ["model"]),
-        "Each output is the composite's answer, one skill's answer (simple1, simple2), a copy of "
+        "Each output is the composite's answer, one skill's answer, a copy of "
         f"the input, partial (only some words or skills done), or other.{averaged}",
     )
     if "task" in sweep.varied:

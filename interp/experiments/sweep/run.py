@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from interp.dataset.catalogue import overlap_warnings
+from interp import registry
+from interp.dataset.catalogue import definition, overlap_warnings
 from interp.dataset.episode import Episode
 from interp.dataset.files.own_prompts import doubts, given_episodes
 from interp.dataset.grading import chain_failures
@@ -20,6 +21,7 @@ from interp.experiments.sweep.executors import Pool, open_pool
 from interp.experiments.sweep.model_records import ModelRecord, joined_facts
 from interp.experiments.sweep.plan import token_counts
 from interp.experiments.sweep.settings import SweepSettings
+from interp.inputs import stored_inputs
 from interp.model.hooked import HookedModel
 from interp.model.loading import prepare
 from interp.outcome import Outcome
@@ -32,6 +34,7 @@ from interp.settings.base import takes
 from interp.settings.model import EngineSettings, LoadSettings
 
 Models = dict[str, str | HookedModel]
+_LARGE = 50
 
 
 @takes(SweepSettings)
@@ -52,22 +55,22 @@ def sweep(model: Any = None, **options: Any) -> Result:
         if model is not None:
             options["model"] = model
         settings = SweepSettings.of(**options)
-        return Result(run(settings.model, settings).data)
+        return Result(registry.run("sweep", settings.model, settings).data)
     models = _by_name(model)
-    return Result(_sweep(models, SweepSettings.of(**options, model=list(models))).data)
+    settings = SweepSettings.of(**options, model=list(models))
+    return Result(registry.run("sweep", list(models.values()), settings).data)
 
 
 def run(model: Any, settings: SweepSettings) -> Outcome:
     models = _by_name(model)
-    return _sweep(models, settings.model_copy(update={"model": tuple(models)}))
-
-
-def _sweep(models: Models, settings: SweepSettings) -> Outcome:
+    settings = settings.model_copy(update={"model": tuple(models)})
     in_memory = any(isinstance(model, HookedModel) for model in models.values())
     if in_memory and (settings.workers or settings.scheduler):
         raise InterpError("Workers load the model themselves: give its name or its folder.")
     settings = grid.fitted(_with_framing(settings, models))
     cells = grid.cells(settings)
+    if len(cells) >= _LARGE:
+        announce(f"Drawing the prompts of {len(cells):,} cells.")
     if settings.dry_run:
         summary = token_counts(settings, models, cells)
         return _outcome("sweep-plan", settings, {}, [], [], {"summary": summary})
@@ -101,7 +104,7 @@ def _sweep(models: Models, settings: SweepSettings) -> Outcome:
     outcome = _outcome("sweep", settings, ran, notes, all_episodes, tables)
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
-        outcome.save(settings.out, _check_out(settings, finished), settings.figures)
+        outcome.save(settings.out, _check_out(settings, finished), settings)
     return outcome
 
 
@@ -189,12 +192,7 @@ def _check_out(settings: SweepSettings, keys: set[str]) -> bool:
 
 
 def _store(settings: SweepSettings, models: Models) -> Store:
-    out = settings.out.resolve() if settings.out else None
-    folder = settings.cells
-    if folder is None and out:
-        folder = out.with_name("sweep-cells")
-    if folder and out and folder.resolve().is_relative_to(out):
-        raise InterpError("The cells are kept outside the run folder: choose another out or cells.")
+    folder = settings.store_folder()
     loaded = [model for model in models.values() if isinstance(model, HookedModel)]
     if folder and any(model.backend.has_users_hooks for model in loaded):
         raise InterpError(
@@ -275,7 +273,8 @@ def _outcome(
             command=command,
             settings=settings.recorded(),
             model={"name": ", ".join(settings.model), **facts},
-            skills={},
+            skills=_skills(settings),
+            inputs=stored_inputs(settings),
             layout=layout,
             versions=library_versions(),
             warnings=notes,
@@ -284,3 +283,11 @@ def _outcome(
             arrays={},
         )
     )
+
+
+def _skills(settings: SweepSettings) -> dict[str, str]:
+    """Only where every task has the same."""
+    if settings.prompts is not None:
+        return {}
+    first, *others = (definition(task).skills for task in settings.task)
+    return first if all(other == first for other in others) else {}

@@ -1,6 +1,6 @@
 """The options of `sweep`: a list of values for each axis of the grid."""
 
-import codecs
+import math
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ from interp.settings.axes import Axis
 from interp.settings.base import Settings
 from interp.settings.command import INCOMPLETE, PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.model import DEFAULT_MODEL, EngineSettings
-from interp.settings.output import Folder, OutputSettings
+from interp.settings.output import Folder, Resumable
 from interp.settings.prompts import (
     Ablation,
     AnyPrompts,
@@ -29,6 +29,7 @@ COUNT_AXES = ("k", "k1", "k2", "kc")
 TREATMENT_AXES = ("style", "describe", "example_order", "ablate", "query_kind", "repair")
 """The form of the prompt, and the kind of query. Figures draw a line for each value."""
 AXES = ("model", "task", *COUNT_AXES, *TREATMENT_AXES, "seed")
+MOST_CELLS, MOST_PROMPTS = 20_000, 5_000_000
 _FOR_TASKS = (
     *("preset", "task", *COUNT_AXES, "style", "describe", "example_order", "ablate"),
     *("seed", "operators", "queries", "queries_per_context"),
@@ -79,17 +80,14 @@ class Grid(Settings):
 
 
 class Execution(Settings):
-    """Where cells run and are kept. None of it changes a result, so none is recorded."""
+    """Where cells run. None of it changes a result, so none is recorded."""
 
-    cells: Folder | None = Field(
-        None, exclude=True, description="Keeps finished cells. Default: sweep-cells, beside out."
-    )
     workers: int | None = Field(None, ge=1, exclude=True, description="Start local Dask workers.")
     scheduler: str | None = Field(None, exclude=True, description="Join this Dask cluster.")
     dry_run: bool = Field(False, exclude=True, description="Only count cells, prompts and tokens.")
 
 
-class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
+class SweepSettings(Resumable, Execution, EngineSettings, Grid):
     @classmethod
     def with_config(cls, options: dict[str, Any]) -> dict[str, Any]:
         """The options over those of their `config` file, if they name one."""
@@ -122,6 +120,12 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
         idle = [name for name in _FOR_TASKS if name in self.model_fields_set]
         if self.prompts is not None and idle:
             raise InterpError(f"With prompts, {', '.join(idle)} would do nothing.")
+        cells = math.prod(len(getattr(self, axis) or [0]) for axis in AXES if axis != "repair")
+        if cells > MOST_CELLS or cells * self.queries > MOST_PROMPTS:
+            raise InterpError(
+                f"This grid has {cells:,} cells and {cells * self.queries:,} prompts, and the "
+                f"limits are {MOST_CELLS:,} and {MOST_PROMPTS:,}. Divide it into several sweeps."
+            )
         # Contexts count equally in every mean, so they must hold equally many queries.
         several_contexts = self.queries > self.queries_per_context
         if several_contexts and self.queries % self.queries_per_context != 0:
@@ -139,11 +143,11 @@ class SweepSettings(OutputSettings, Execution, EngineSettings, Grid):
 
 
 def _read_config(path: Path) -> dict[str, Any]:
+    from interp.dataset.files.encodings import read_text
+
     try:
-        raw = path.read_bytes()
-        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        options = tomllib.loads(raw.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except (OSError, ValueError) as error:
+        options = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
         raise InterpError(f"Cannot read {path}: {error}.") from None
     if not options:
         raise InterpError(f"{path} sets no option.")

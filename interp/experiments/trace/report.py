@@ -9,6 +9,7 @@ from interp.experiments.trace.analysis import CELL, has_shares, strongest
 from interp.recovery import has_gap
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of, on_confirmation
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import ALL, RunData
@@ -24,6 +25,8 @@ MEASURES = {
         f"{_SHARE} This is the scan. A run without a gap, or by head, has no curve.",
     ),
 }
+
+NUMBERS = {"confirmed": "confirmed.csv"}
 
 
 def draw(run: RunData) -> Report:
@@ -47,6 +50,20 @@ def draw(run: RunData) -> Report:
     digest = _digest(strongest(summary, _MOST_ROWS) if fresh is None else fresh)
     findings = list(verdicts.findings(run))
     return Report("Where is the answer's information?", findings, digest, sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings = run.settings
+    if "target" in settings:
+        corrupted = "paired each prompt with a corrupted one"
+    else:
+        corrupted = f"corrupted the prompts' {settings['corrupt']}"
+    return (
+        f"We {corrupted}, and copied {settings['site']} back from the clean run, at one place and "
+        f"layer at a time, in {layers_of(run)}. We report the share recovered of the answer's "
+        f"log-probability. {on_confirmation(run)}"
+    )
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:
@@ -95,4 +112,7 @@ def _digest(rows: pd.DataFrame) -> pd.DataFrame:
         for _, row in rows.iterrows()
     ]
     columns = CELL if (rows["head"] != ALL).any() else ["place", "layer"]
-    return rows[columns].assign(recovered=shares)
+    table = rows[columns].assign(recovered=shares)
+    if "clear" not in rows:
+        return table
+    return table.assign(confirmed=["yes" if is_clear else "no" for is_clear in rows["clear"]])

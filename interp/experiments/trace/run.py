@@ -1,13 +1,13 @@
 """`trace`: where the answer's information is, by layer and place."""
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Callable, Iterator
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.experiments.accuracy import accuracy_tables, weak_kinds_warnings
 from interp.experiments.setup import Setup
 from interp.experiments.trace.analysis import CELL, proposals
@@ -17,6 +17,8 @@ from interp.experiments.trace.prompts import check_aligned, prompts_of
 from interp.experiments.trace.settings import TraceSettings
 from interp.model.engine.hook_points import count_heads
 from interp.model.loading import prepare
+from interp.model.runner import Runner
+from interp.model.text.completions import rows_by_context
 from interp.outcome import Outcome
 from interp.progress import progress
 from interp.recovery import confirmed, has_gap, recovered
@@ -43,14 +45,12 @@ def trace(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         at each `place`, `layer` and `head`, and `results` a row per query under each. `confirmed`
         and `confirmed_results` have the strongest cells on fresh prompts, beside a control.
     """
-    settings = read_files(TraceSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("trace", model, TraceSettings.of(**options)).data)
 
 
 def run(model: Any, settings: TraceSettings) -> Outcome:
-    prepared = prepare(model, settings)
-    prompts = prompts_of(settings, prepared.info)
-    setup = Setup(prepared, settings, prompts.episodes)
+    prompts = prompts_of(settings, prepare(model, settings).info)
+    setup = Setup(model, settings, prompts.episodes)
     setup.runner.check_answers()
     for warning in prompts.warnings:
         setup.warn(warning)
@@ -72,7 +72,7 @@ def run(model: Any, settings: TraceSettings) -> Outcome:
 
     # A user's sentences may go on after the answer, which exact grading would count against them.
     if settings.target is None:
-        tables |= accuracy_tables(setup.runner.select(range(contexts)).decode(), None)
+        tables |= accuracy_tables(rows_by_context(setup.runner.select(range(contexts)).decode()))
         for warning in weak_kinds_warnings(tables["accuracy"]):
             setup.warn(warning)
     return setup.finish("trace", tables | {"results": results}, {})
@@ -96,25 +96,37 @@ class _Tracing:
             n_heads = count_heads(self._setup.model.bridge, settings.site)
             heads = pick_layers(settings.heads, n_heads, "head")
         cells = [Cell(*cell) for cell in product(self._places[0], self._setup.layers, heads)]
-        for _, copying in self._each(contexts, self._setup.layers, "Scan"):
+
+        def rows(_context: int, copying: Copying) -> Iterator[Row]:
             for cell in progress(cells, label="Cells", unit="cell"):
                 yield from copying.rows(cell)
 
+        return self._each(contexts, self._setup.layers, "Scan", rows)
+
     def confirm(self, contexts: range, cells: list[Cell]) -> Iterator[Row]:
-        layers = sorted({cell.layer for cell in cells})
-        for context, copying in self._each(contexts, layers, "Fresh contexts"):
+        def rows(context: int, copying: Copying) -> Iterator[Row]:
             generator = np.random.default_rng([self._settings.seed, context])
             for cell in cells:
                 controls = copying.controls(cell, generator)
                 for row, control in zip(copying.rows(cell), controls, strict=True):
                     yield row | {"control": control}
 
+        return self._each(contexts, sorted({cell.layer for cell in cells}), "Fresh contexts", rows)
+
     def _each(
-        self, contexts: range, layers: list[int], label: str
-    ) -> Iterator[tuple[int, Copying]]:
+        self,
+        contexts: range,
+        layers: list[int],
+        label: str,
+        rows: Callable[[int, Copying], Iterator[Row]],
+    ) -> Iterator[Row]:
         runner, site = self._setup.runner, self._settings.site
-        twins = runner.select([self._half + context for context in contexts])
-        for corrupted in twins.batches(label):
+
+        def work(corrupted: Runner) -> list[Row]:
             context = corrupted.context_ids[0] - self._half
             clean = runner.select([context])
-            yield context, Copying(clean, corrupted, site, layers, self._places[context])
+            copying = Copying(clean, corrupted, site, layers, self._places[context])
+            return list(rows(context, copying))
+
+        twins = runner.select([self._half + context for context in contexts])
+        return chain(*twins.each(label, work))

@@ -46,6 +46,7 @@ class TraceSettings(CausalSettings):
     )
 
     takes_one_skill: ClassVar[bool] = True
+    takes_pairs: ClassVar[bool] = True
 
     def pick(self, n_layers: int) -> list[int]:
         return site_layers([self.site], self.layers, n_layers)

@@ -37,8 +37,3 @@ def weights_of(text: str, names: Mapping[str, str]) -> Weights:
         weight = float(factor or 1) * (1 if sign == "+" else -1)
         weights[names[name]] = weights.get(names[name], 0) + weight
     return weights
-
-
-def with_skills(text: str, skills: Mapping[str, str]) -> str:
-    """A vector's name for a reader, with the skills' names for their kinds."""
-    return re.sub(r"(?<![^\s*])simple\d+(?!\S)", lambda kind: skills.get(kind[0], kind[0]), text)

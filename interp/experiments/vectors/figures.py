@@ -1,12 +1,11 @@
-"""The figures of `vectors`. Their rows have `kind` and `vector` in a reader's words."""
+"""The figures of `vectors`."""
 
-from collections.abc import Mapping
 from itertools import cycle
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.experiments.vectors.names import Condition
+from interp.experiments.vectors.names import COPY, Condition
 from interp.report import style
 from interp.report.panels import panels
 
@@ -51,7 +50,7 @@ def accuracies(summary: pd.DataFrame) -> go.Figure:
     return _with_tests_as_rows(figure, real)
 
 
-def classes(summary: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
+def classes(summary: pd.DataFrame) -> go.Figure:
     """What the outputs are under each vector, as stacked shares."""
     real, figure = summary[summary["condition"] == Condition.VECTOR], go.Figure()
     for share in real.filter(like="share_"):
@@ -59,7 +58,7 @@ def classes(summary: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
         figure.add_bar(
             x=real[share].tolist(),
             y=list(range(len(real))),
-            name=style.label(skills.get(name, name)),
+            name=style.label(name),
             orientation="h",
             marker_color=style.colour(name),
             hovertemplate="%{x:.2f}",
@@ -68,11 +67,12 @@ def classes(summary: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
     return _with_tests_as_rows(figure.update_xaxes(title_text="share of outputs"), real)
 
 
-def layers(scan: pd.DataFrame, colours: Mapping[str, str]) -> go.Figure:
-    """The scan of each vector. `colours` has those of the vectors that are a kind's."""
+def layers(scan: pd.DataFrame) -> go.Figure:
+    """The scan of each vector. One that is a kind's has that kind's colour."""
     figure, spare = panels([""]), cycle(style.SERIES)
     for name, rows in scan.groupby("vector", sort=False):
-        style.add_curve(figure, rows, "probability", name, colours.get(name) or next(spare))
+        tone = style.colour(name) if name in set(scan["kind"]) - {COPY} else next(spare)
+        style.add_curve(figure, rows, "probability", name, tone)
     return figure.update_yaxes(title_text="the answer's probability", rangemode="tozero")
 
 
@@ -94,14 +94,14 @@ def cosines(table: pd.DataFrame) -> go.Figure:
     return style.styled(figure, 180 + 40 * len(names))
 
 
-def mixed(weights: pd.DataFrame, restored: pd.DataFrame, skills: Mapping[str, str]) -> go.Figure:
+def mixed(weights: pd.DataFrame, restored: pd.DataFrame) -> go.Figure:
     """Against `k`: the skills' weights, and accuracy with the clean vector put back."""
     figure = panels(
         ["the skills' weights in its vector", "accuracy, with the clean vector put back"]
     )
     for skill, rows in weights.groupby("skill", sort=False):
         tone = style.colour(skill)
-        style.add_curve(figure, rows, "weight", skills[skill], tone, x="k")
+        style.add_curve(figure, rows, "weight", skill, tone, x="k")
         line = {"color": tone, "dash": "dot", "width": 1}
         figure.add_hline(rows["clean"].iloc[0], line=line, row=1, col=1)
     for condition, rows in restored.groupby("condition", sort=False):

@@ -1,6 +1,7 @@
 """Which heads carry the task: each one's mean is patched into prompts with shuffled outputs."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -60,27 +61,32 @@ class HeadScan:
 
     def _estimates(self, kind: str, runner: Runner) -> Float[np.ndarray, "layer head"]:
         """To first order, from one backward pass for each context."""
-        estimates = []
-        for batch in runner.batches("Rating heads"):
+
+        def estimate(batch: Runner) -> Float[np.ndarray, "layer head"]:
             (read,) = batch.capture(["z"], self._layers, "last")
             (gradients,) = batch.gradients(["z"], self._layers, "last")
             moves = self._means[kind] - read["z"].float().cpu()
             in_logp = torch.einsum("qlhd,qlhd->qlh", moves, gradients["z"].float().cpu()).numpy()
-            estimates.append(np.mean(_probabilities(batch)[:, None, None] * in_logp, axis=0))
-        return np.mean(estimates, axis=0)
+            return np.mean(_probabilities(batch)[:, None, None] * in_logp, axis=0)
+
+        return np.mean(runner.each("Rating heads", estimate), axis=0)
 
     def _gains(self, shuffled: Mapping[str, Runner], heads: list[Head]) -> pd.DataFrame:
         """A row for each kind, context and head."""
         rows = []
         for kind, runner in shuffled.items():
-            means = dict(zip(self._layers, self._means[kind], strict=True))
-            for context, batch in enumerate(runner.batches("Patching heads")):
-                before = _probabilities(batch).mean()
-                for layer, head in heads:
-                    patch = Patch("z", layer, means[layer][None], heads=head)
-                    gain = _probabilities(batch, [patch]).mean() - before
-                    rows.append((kind, context, layer, head, gain))
+            by_context = runner.each("Patching heads", partial(self._patch, kind, heads))
+            for context, gains in enumerate(by_context):
+                rows += [
+                    (kind, context, *head, gain) for head, gain in zip(heads, gains, strict=True)
+                ]
         return pd.DataFrame(rows, columns=["kind", "context", *HEAD, "gain"])
+
+    def _patch(self, kind: str, heads: list[Head], batch: Runner) -> list[float]:
+        means = dict(zip(self._layers, self._means[kind], strict=True))
+        patches = [Patch("z", layer, means[layer][None], heads=head) for layer, head in heads]
+        before = _probabilities(batch).mean()
+        return [_probabilities(batch, [patch]).mean() - before for patch in patches]
 
 
 def heads_in(table: pd.DataFrame) -> list[Head]:

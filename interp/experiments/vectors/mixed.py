@@ -11,6 +11,7 @@ from interp.experiments.vectors.names import COPY, Condition
 from interp.experiments.vectors.prompts import Prompts
 from interp.experiments.vectors.reading import Means, Vectors
 from interp.experiments.vectors.trials import Row, Trials
+from interp.model.runner import Runner
 
 Vector = Float[np.ndarray, " d_model"]
 
@@ -27,21 +28,28 @@ def in_mixed_contexts(
     basis = np.stack([beyond_copying(trials.vectors[skill]) for skill in skills], axis=1)
     clean, _ = expressed(beyond_copying(trials.vectors[COMPOSITE]), basis)
     conditions = {Condition.NONE: [], **trials.changes(COMPOSITE, layer)}
+
+    def measure(batch: Runner) -> tuple[Vector, list[Row]]:
+        (read,) = batch.capture([site], trials.layers, "last")
+        formed = to_vectors(read[site].float().mean(dim=0).cpu())
+        rows = []
+        for condition, changes in conditions.items():
+            labels = {"condition": condition.value, "layer": layer}
+            rows += [labels | row for row in batch.force(changes)]
+        return beyond_copying(formed), rows
+
     weights: list[Row] = []
     results: list[Row] = []
     for k, numbers in prompts.mixed.items():
-        for context, batch in enumerate(trials.runner.select(numbers).batches(f"Mixed, k={k}")):
-            (read,) = batch.capture([site], trials.layers, "last")
-            formed = to_vectors(read[site].float().mean(dim=0).cpu())
-            found, explained = expressed(beyond_copying(formed), basis)
+        measured = trials.runner.select(numbers).each(f"Mixed, k={k}", measure)
+        for context, (formed, rows) in enumerate(measured):
+            found, explained = expressed(formed, basis)
             for skill, weight, in_clean in zip(skills, found, clean, strict=True):
                 labels = {"k": k, "context": context, "skill": skill}
                 weights.append(
                     labels | {"weight": weight, "explained": explained, "clean": in_clean}
                 )
-            for condition, changes in conditions.items():
-                labels = {"k": k, "condition": condition.value, "layer": layer}
-                results += [labels | row for row in batch.force(changes)]
+            results += [{"k": k} | row for row in rows]
     return pd.DataFrame(weights), pd.DataFrame(results)
 
 

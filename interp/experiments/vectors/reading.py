@@ -1,8 +1,8 @@
 """From the activations at few-shot prompts' last tokens to a vector for each layer."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -17,15 +17,15 @@ Means = Float[Tensor, "layer ..."]
 Vectors = Float[Tensor, "layer d_model"]
 
 
-def context_means(runner: Runner, site: str, layers: list[int]) -> Iterator[Means]:
-    """Each episode's mean over its queries."""
-    for read in runner.capture([site], layers, "last", label="Reading vectors"):
-        yield read[site].float().mean(dim=0).cpu()
-
-
 def mean_over(runner: Runner, site: str, layers: list[int]) -> Means:
-    """Over all of the runner's episodes."""
-    return torch.stack(list(context_means(runner, site, layers))).mean(dim=0)
+    """Over all of the runner's episodes, which count equally."""
+
+    def compute() -> np.ndarray:
+        captures = runner.capture([site], layers, "last", label="Reading vectors")
+        means = [read[site].float().mean(dim=0) for read in captures]
+        return torch.stack(means).mean(dim=0).cpu().numpy()
+
+    return torch.tensor(runner.pieces.keep(compute))
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from interp.experiments.vectors import figures, verdicts
-from interp.experiments.vectors.combinations import with_skills
-from interp.experiments.vectors.names import COPY
+from interp.experiments.vectors.names import Condition
 from interp.experiments.vectors.placing import placed
 from interp.model.interventions import Patch, Steer
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.methods import layers_of
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
@@ -25,15 +25,17 @@ MEASURES = {
     ),
 }
 
+NUMBERS = {
+    "layers": "scan.csv",
+    "heads": "heads.csv",
+    "cosines": "cosines.csv",
+    "mixed": "weights.csv",
+}
+
 
 def draw(run: RunData) -> Report:
     """Each vector beside its controls, then how it was chosen, then the mixed contexts."""
-    summary = _for_readers(run.tables["summary"], run)
-    colours = {
-        with_skills(kind, run.skills): style.colour(kind) for kind in run.tables["scan"]["kind"]
-    }
-    colours[COPY] = style.GREY
-    cosines = _for_readers(run.tables["cosines"], run)
+    summary, cosines = run.tables["summary"], run.tables["cosines"]
     sections = [
         Section(
             "accuracy",
@@ -45,14 +47,14 @@ def draw(run: RunData) -> Report:
         Section(
             "classes",
             "What the model answers",
-            figures.classes(summary, run.skills),
+            figures.classes(summary),
             "Each output is the composite's answer, one skill's, a copy of the input, partial "
             "(only some words or skills done), or other.",
         ),
         Section(
             "layers",
             "Choosing each vector's layer",
-            figures.layers(_for_readers(run.tables["scan"], run), colours),
+            figures.layers(run.tables["scan"]),
             "On the scan's words, each vector takes the layer where the right answer is likeliest. "
             "A skill's vector and the copy's are tried on their own tasks.",
         ),
@@ -68,7 +70,24 @@ def draw(run: RunData) -> Report:
         prompt_section(run.episodes[0]),
     ]
     title = "Do the skills' vectors add up?" if len(run.skills) > 1 else "Is the task a vector?"
-    return Report(title, list(verdicts.findings(run)), _digest(summary), sections)
+    return Report(title, list(verdicts.findings(run)), _digest(run), sections)
+
+
+def method(run: RunData) -> str:
+    """For `Result.methods`."""
+    settings = run.settings
+    vector = "the mean residual, and put in place of that in zero-shot prompts"
+    if settings["method"] == "heads":
+        vector = (
+            f"the summed mean outputs of {settings['heads']} heads, and added in zero-shot prompts"
+        )
+    where = "the last token and each generated one" if settings["every_token"] else "the last token"
+    return (
+        f"Each vector was read at the last token of {settings['k']}-shot prompts of one kind, "
+        f"without operators, as {vector}, at {where}. Its layer was chosen among {layers_of(run)} "
+        "on other words than those that test it. Intervals are 95%, over "
+        f"{settings['contexts']} groups of queries."
+    )
 
 
 def interventions(run: RunData) -> list[Patch | Steer]:
@@ -91,16 +110,15 @@ def _curves_of(run: RunData) -> Curves:
         yield curve_rows(no_interval, "probability", "vector", name)
 
 
-def _for_readers(table: pd.DataFrame, run: RunData) -> pd.DataFrame:
-    columns = table.columns.intersection(["kind", "vector", "first", "second"])
-    named = {name: [with_skills(text, run.skills) for text in table[name]] for name in columns}
-    return table.assign(**named)
-
-
-def _digest(summary: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy, with a column for each condition."""
-    grid = summary.pivot_table("accuracy", ["kind", "vector"], "condition", sort=False)
-    return grid.rename_axis(index=["queries", "vector of"], columns=None).reset_index()
+def _digest(run: RunData) -> pd.DataFrame:
+    """Each vector's accuracy, beside that of the other conditions."""
+    summary, keys = run.tables["summary"], ["kind", "vector"]
+    is_real = summary["condition"] == Condition.VECTOR
+    real = summary.loc[is_real, [*keys, "layer", "accuracy", "accuracy_low", "accuracy_high"]]
+    others = summary[~is_real].pivot_table("accuracy", keys, "condition", sort=False)
+    beats = [", ".join(verdicts.beaten(run, *test)) or "–" for test in real[keys].to_numpy()]
+    table = real.join(others, on=keys).assign(**{"clearly beats": beats})
+    return table.rename(columns={"kind": "queries"})
 
 
 def _head_sections(run: RunData) -> Iterator[Section]:
@@ -135,7 +153,7 @@ def _mixed_sections(run: RunData) -> Iterator[Section]:
         yield Section(
             "mixed",
             "A composite query among simple examples",
-            figures.mixed(run.tables["weights"], run.tables["restored"], run.skills),
+            figures.mixed(run.tables["weights"], run.tables["restored"]),
             "Its vector, less the copy's, is fitted as a sum of the skills' vectors, less the "
             "copy's. Dotted lines are the weights of the clean composite vector. These prompts "
             "have their operators, and answers are forced.",

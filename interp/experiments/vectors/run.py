@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from interp.dataset.catalogue import read_files
+from interp import registry
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.setup import Setup
 from interp.experiments.vectors import analysis
@@ -40,8 +40,7 @@ def vectors(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
         `vectors` is [vector, layer, d_model], in the order of the table `vectors`. Its
         `interventions` apply the best one in `score` and `capture`.
     """
-    settings = read_files(VectorsSettings.of(**options))
-    return Result(run(model, settings).data)
+    return Result(registry.run("vectors", model, VectorsSettings.of(**options)).data)
 
 
 def run(model: Any, settings: VectorsSettings) -> Outcome:

@@ -48,6 +48,7 @@ class VectorsSettings(CausalSettings):
     )
 
     takes_one_skill: ClassVar[bool] = True
+    mixes_kinds: ClassVar[bool] = False
 
     @property
     def needs_attention(self) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import pandas as pd
 
 from interp.dataset.tasks.definition import COMPOSITE
-from interp.experiments.vectors.combinations import with_skills
 from interp.experiments.vectors.names import OWN_VECTOR, Condition
 from interp.report.cautions import one_word_pool, seen_words
 from interp.report.changes import movement
@@ -39,20 +38,32 @@ def findings(run: RunData) -> Iterator[str]:
     yield from one_word_pool(run.settings["contexts"])
 
 
-def works(run: RunData, kind: str, vector: str) -> bool:
-    """Whether its accuracy is clearly above that of no vector, and of both controls."""
+def beaten(run: RunData, kind: str, vector: str) -> list[Condition]:
+    """The controls whose accuracy is clearly below the vector's."""
     contrasts = _of_test(run.tables["contrasts"], kind, vector).set_index("against")
-    own = _of_test(run.tables["summary"], kind, vector).set_index("condition")
-    changes = [own.loc[Condition.VECTOR]]
-    changes += [contrasts.loc[control] for control in (Condition.RANDOM, Condition.SHUFFLED)]
-    return all(row["accuracy_change_clear"] and row["accuracy_change"] > 0 for row in changes)
+    summary = _of_test(run.tables["summary"], kind, vector).set_index("condition")
+    changes = {
+        Condition.NONE: summary.loc[Condition.VECTOR],
+        Condition.RANDOM: contrasts.loc[Condition.RANDOM],
+        Condition.SHUFFLED: contrasts.loc[Condition.SHUFFLED],
+    }
+    return [
+        control
+        for control, change in changes.items()
+        if change["accuracy_change_clear"] and change["accuracy_change"] > 0
+    ]
+
+
+def works(run: RunData, kind: str, vector: str) -> bool:
+    """Whether it clearly beats both no vector and a random one."""
+    return {Condition.NONE, Condition.RANDOM} <= set(beaten(run, kind, vector))
 
 
 def on_own_vector(run: RunData, kind: str) -> str:
     rows = _of_test(run.tables["summary"], kind, kind).set_index("condition")
     accuracy = rows["accuracy"]
     return (
-        f"{_scores(run, kind, kind)} It is {accuracy[Condition.NONE]:.2f} with no vector, "
+        f"{_scores(run, kind, kind)} Accuracy is {accuracy[Condition.NONE]:.2f} with none, "
         f"{accuracy[Condition.RANDOM]:.2f} with a random one, {accuracy[Condition.SHUFFLED]:.2f} "
         f"with one from shuffled outputs, and {accuracy[Condition.FEW_SHOT]:.2f} with "
         f"{run.settings['k']} examples."
@@ -86,12 +97,9 @@ def on_slide(run: RunData) -> str:
     weights, slides = run.tables["weights"], run.tables["slides"]
     least, most = weights["k"].min(), weights["k"].max()
     by_k = weights.pivot(index="skill", columns="k", values="weight")
-    moves = [
-        f"{run.skills[skill]} {row[least]:z.2f} → {row[most]:z.2f}"
-        for skill, row in by_k.iterrows()
-    ]
+    moves = [f"{skill} {row[least]:z.2f} → {row[most]:z.2f}" for skill, row in by_k.iterrows()]
     top = slides.loc[slides["slide"].idxmax()]
-    skill, amount = run.skills[top["skill"]], estimate(top, "slide", "+z.2f")
+    skill, amount = top["skill"], estimate(top, "slide", "+z.2f")
     if top["slide_clear"]:
         verdict = f"It clearly slides towards {skill}, whose lead grows by {amount}."
     else:
@@ -125,11 +133,18 @@ def on_restoring(restored: pd.DataFrame) -> str:
 
 def _scores(run: RunData, kind: str, vector: str) -> str:
     row = _of_test(run.tables["summary"], kind, vector).set_index("condition").loc[Condition.VECTOR]
-    verdict = "clearly beats" if works(run, kind, vector) else "is not shown to beat"
+    if not works(run, kind, vector):
+        verdict = "It is not shown to beat both no vector and a random one."
+    elif Condition.SHUFFLED in beaten(run, kind, vector):
+        verdict = "It clearly beats all three controls."
+    else:
+        verdict = (
+            "It clearly beats no vector and a random one, but not one from shuffled outputs, so "
+            "the look of the outputs may be all that it carries."
+        )
     return (
-        f"The vector {with_skills(vector, run.skills)}, in layer {row['layer']}, {verdict} all "
-        f"three controls: zero-shot accuracy on fresh {with_skills(kind, run.skills)} queries is "
-        f"{estimate(row, 'accuracy')}."
+        f"The vector of {vector}, in layer {row['layer']}, gives {estimate(row, 'accuracy')} "
+        f"accuracy on fresh zero-shot {kind} queries. {verdict}"
     )
 
 

@@ -18,6 +18,8 @@ _BARS = {
 _COMPARED = {"nearest_instruction": "instruction alone", "nearest_prompt": "with its input"}
 _BINS = 20
 
+NUMBERS = {"neighbours": "neighbours.csv"}
+
 
 def draw(run: RunData) -> Report:
     """The findings and figures of a `stats` run."""

@@ -20,6 +20,13 @@ _READINGS = {
 _DIRECTIONS = {"forward": "Forward, on higher orders", "backward": "Backward, on lower orders"}
 _EXAMPLE_CHARACTERS = 300
 
+NUMBERS = {
+    "length": "results.csv",
+    "loss": "losses.csv",
+    "held": "held_out.csv",
+    "trained": "held_out.csv",
+}
+
 
 def draw(run: RunData) -> Report:
     """The findings and figures of a `train` run."""
@@ -158,7 +165,7 @@ def _changes(table: pd.DataFrame) -> pd.DataFrame:
         return "–" if pd.isna(row["percent"]) else style.estimate(row, "percent", "+.1f")
 
     def paper_percent(row: pd.Series) -> str:
-        return "–" if pd.isna(row["paper_percent"]) else f"{row['paper_percent']:+.1f}"
+        return "–" if pd.isna(row["paper_percent"]) else f"{row['paper_percent']:+z.1f}"
 
     return pd.DataFrame(
         {

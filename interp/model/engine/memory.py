@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from interp.errors import InterpError
+from interp.errors import InterpError, out_of_memory
 
 T = TypeVar("T")
 
@@ -16,7 +16,6 @@ T = TypeVar("T")
 CPU_CHUNK, GPU_CHUNK = 256, 1024
 # At this size a pack holds one query.
 _SMALLEST = 4
-_SIGNS = ("out of memory", "can't allocate memory", "not enough memory", "alloc_failed")
 _ADVICE = "a smaller dtype (bfloat16), device_map auto on several GPUs, or a larger device"
 _NO_ROOM = (
     f"Out of memory, even for one query. Use fewer examples (k, kc), queries or layers, {_ADVICE}."
@@ -26,12 +25,6 @@ NO_ROOM_FOR_WEIGHTS = f"Out of memory while loading the weights. Use {_ADVICE}."
 
 class OutOfMemory(InterpError):
     """It says nothing against the model or the engine."""
-
-
-def out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return True
-    return isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in _SIGNS)
 
 
 @contextmanager

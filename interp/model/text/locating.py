@@ -7,6 +7,7 @@ from typing import Any
 
 from interp.dataset.episode import Episode
 from interp.dataset.labels import Span
+from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError, unknown
 from interp.model.text.selection import NONE, Selection, Unit
 from interp.model.text.tokens import Tokens, query_token_spans, token_spans
@@ -90,6 +91,8 @@ def _known(what: str, names: Iterable[str] | None, known: Collection[str]) -> se
             chosen.add(name)
         elif name == "simple" and simple_kinds:
             chosen |= simple_kinds
+        elif name == "simple" and COMPOSITE in known:
+            raise InterpError("The context has no simple examples: raise k.")
         else:
             raise unknown(what, str(name), dict.fromkeys(known))
     return chosen

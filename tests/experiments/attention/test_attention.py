@@ -158,8 +158,10 @@ def test_reports_hold_the_tables_numbers(model, options, tmp_path):
     summary = interp.open_run(tmp_path / "run").tables["summary"]
     bars = result.figures()["bars"].data
     assert len(bars) == {"k": 1, "kc": 2}.get(next(iter(options)), 3)
+    groups = {"composite": "composite", "past": "simple1", "swap": "simple2"}
     for bar in bars:
-        rows = summary.query(f"query_kind == 'composite' and group == '{bar.name.split()[0]}'")
+        group = groups[bar.name.split()[0]]
+        rows = summary.query(f"query_kind == 'composite' and group == '{group}'")
         assert list(bar.y) == rows["per_token"].tolist()
 
 

@@ -196,7 +196,7 @@ def test_degenerate_controls_are_named(model, options, message):
     ("options", "message"),
     [
         ({"block": "simpel"}, "Unknown kind of example"),
-        ({"k": 0}, "Unknown kind of example 'simple'"),
+        ({"k": 0}, "no simple examples: raise k"),
         ({"parts": "operator", "task": "past-tense+plus-one"}, "Unknown part"),
         ({"query_kind": "hard"}, "Unknown kind of query"),
         ({"heads": "0-4"}, "Head 4 is out of range"),

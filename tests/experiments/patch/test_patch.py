@@ -116,7 +116,7 @@ def test_it_recovers_nothing_at_the_prompt_where_the_answers_begin_alike(model):
     assert later[False]["changed"] == pytest.approx(later[False]["source"], abs=1e-3)
     alike = [bool(parting(found, row)[0]) for row in rows(found, "patch", 2, direction=ONE_WAY)]
     (reason,) = [text for text in draw(found._run).findings if "--at-difference" in text]
-    assert f"{sum(alike)} of the {len(alike)} pairs of {ONE_WAY}" in reason
+    assert f"{sum(alike)} of the {len(alike)} pairs of composite → swap" in reason
 
 
 def mean_gap(result, plain, without):
@@ -365,7 +365,7 @@ def test_twins_are_on_the_same_words_and_not_in_the_context(name):
         ({"probe": "nowhere"}, "no probe at"),
         ({"probe": __file__}, "give probe_layer"),
         ({"probe": __file__, "probe_layer": 0}, "is not a probe file"),
-        ({"pair": "context", "k": 0}, "Unknown kind of example"),
+        ({"pair": "context", "k": 0}, "no simple examples: raise k"),
     ],
 )
 def test_bad_options_are_refused_before_the_weights_load(

@@ -17,7 +17,7 @@ def test_presets_shrink_and_draw(preset, model):
     small |= {"kc": [1, 2] if preset == "figure13" else 1}
     result = interp.sweep(model, preset=preset, task=tasks, queries=1, seed=[0, 1], **small)
     assert not any(result.tables["cells"]["error"])
-    assert bool(result.figures()) == (preset != "table3")
+    assert result.figures()
     assert "Accuracy in each condition" in result._repr_html_()
 
 

@@ -113,6 +113,7 @@ def test_a_users_pairs_get_a_column_per_token(model, tmp_path):
         wanted = copied_by_hand(source, target, "resid_post", 1, [position])
         assert first_query(result, place, 1)["changed"] == pytest.approx(wanted, abs=1e-3)
     assert main(["report", str(tmp_path / "run")]) == 0
+    assert "paired each prompt with a corrupted one" in result.methods()
 
 
 @pytest.mark.parametrize(

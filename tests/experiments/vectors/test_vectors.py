@@ -11,9 +11,10 @@ import interp
 from interp.dataset.confirmation import count_seen
 from interp.dataset.tasks.builtin import word_list
 from interp.experiments.vectors import analysis, verdicts
-from interp.experiments.vectors.combinations import weights_of, with_skills
+from interp.experiments.vectors.combinations import weights_of
 from interp.experiments.vectors.prompts import Prompts
 from interp.experiments.vectors.settings import VectorsSettings
+from interp.report.naming import renaming
 
 pytestmark = [pytest.mark.usefixtures("terse"), pytest.mark.filterwarnings("ignore")]
 SMALL = {"k": 2, "queries": 2, "contexts": 2}
@@ -124,7 +125,7 @@ def test_a_saved_run_applies_its_best_vector(residual, model, tmp_path):
     assert best["probability"] == scan["probability"].max()
     prompts = prompts_of(**SMALL)
     episode = prompts.episodes[prompts.scan["composite"].zero_shot]
-    scores = model.score(episode, interventions=reopened.interventions)
+    scores = model.score(episode, interventions=reopened.interventions)[::2]
     assert np.log(np.exp(scores["logp_answer"]).mean()) == pytest.approx(
         np.log(best["probability"]), abs=1e-3
     )
@@ -199,8 +200,7 @@ def test_bad_options_are_refused_before_the_model_loads(options, message):
 def test_sums_are_read_and_named():
     names = {name: name for name in ("a", "b-c")}
     assert weights_of("a - 2*b-c + 0.5 * a", names) == {"a": 1.5, "b-c": -2}
-    skills = {"simple1": "swap"}
-    assert with_skills("2*simple1 - other:simple1", skills) == "2*swap - other:simple1"
+    assert renaming({"simple1": "swap"})("2*simple1 - other:simple1") == "2*swap - other:simple1"
 
 
 @pytest.mark.parametrize(("late", "slide"), [((0.5, 0.5), 0), ((0.5, 1.25), 0.75)])

@@ -1,0 +1,85 @@
+"""How far a repeated run is from the first."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from interp.runs.data import RunData
+
+_FACTS = ("revision", "base_revision", "weights", "dtype", "device", "added_first", "chat_template")
+# A sweep's cells are named by their model's identity, which is compared among the facts.
+_NOT_RESULTS = ["key"]
+
+
+class Difference(NamedTuple):
+    name: str
+    size: float
+    """Absolute. Infinite where the two differ in more than their numbers."""
+    where: str = ""
+
+
+def differences(old: RunData, new: RunData, prefix: str = "") -> Iterator[Difference]:
+    """One for each of the old run's tables and arrays, and for those of its parts."""
+    if _prompts(old) != _prompts(new):
+        yield Difference(f"{prefix}prompts", math.inf, "their text or their answers")
+    for name, table in old.tables.items():
+        # A study's summary only words its parts' tables.
+        if not old.parts:
+            yield Difference(prefix + name, *_of_tables(table, new.tables.get(name)))
+    for name, array in old.arrays.items():
+        yield Difference(prefix + name, _largest(array, new.arrays.get(name, np.empty(0))))
+    for name, part in old.parts.items():
+        if name in new.parts:
+            yield from differences(part, new.parts[name], f"{name}/")
+        else:
+            yield Difference(name, math.inf, "the whole part, which failed")
+
+
+def changed_facts(old: RunData, new: RunData) -> Iterator[str]:
+    """What was not the same the second time, and could explain a difference."""
+    before, after = (
+        {fact: run.model.get(fact) for fact in _FACTS} | run.versions | {"layout": run.layout}
+        for run in (old, new)
+    )
+    for name, value in before.items():
+        if value is not None and after.get(name) != value:
+            yield f"{name} was {value}, and is now {after.get(name)}."
+
+
+def _prompts(run: RunData) -> list[object]:
+    return [
+        (episode.context, [(query.text, query.answers) for query in episode.queries])
+        for episode in run.episodes
+    ]
+
+
+def _of_tables(old: pd.DataFrame, new: pd.DataFrame | None) -> tuple[float, str]:
+    if new is None or len(new) != len(old):
+        return math.inf, "the number of rows"
+    sizes = {"": 0.0}
+    for column in old.columns.difference(_NOT_RESULTS, sort=False):
+        if column not in new:
+            return math.inf, f"{column}, which is gone"
+        if pd.api.types.is_numeric_dtype(old[column]):
+            sizes[column] = _largest(old[column].to_numpy(), new[column].to_numpy())
+        elif changed := int((_texts(old[column]) != _texts(new[column])).sum()):
+            return math.inf, f"the text of {column}, in {changed} rows"
+    where = max(sizes, key=lambda column: sizes[column])
+    return sizes[where], where
+
+
+def _texts(column: pd.Series) -> np.ndarray:
+    """As a CSV file holds them."""
+    return column.astype(object).fillna("").astype(str).to_numpy()
+
+
+def _largest(old: np.ndarray, new: np.ndarray) -> float:
+    if old.shape != new.shape:
+        return math.inf
+    old, new = old.astype(float), new.astype(float)
+    is_same = (old == new) | (np.isnan(old) & np.isnan(new))
+    sizes = np.abs(old[~is_same] - new[~is_same])
+    return float(np.nan_to_num(sizes, nan=math.inf, posinf=math.inf).max(initial=0))

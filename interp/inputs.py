@@ -1,0 +1,129 @@
+"""The tasks and prompts that settings name: read once before a run, and kept with it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from interp.dataset.catalogue import Task, check_counts, definition, is_built_in
+from interp.dataset.episode import from_records, to_records
+from interp.dataset.files.own_prompts import given_episodes
+from interp.dataset.tasks.definition import COMPOSITE, Definition
+from interp.dataset.tasks.task_files import define
+from interp.errors import InterpError
+from interp.settings.base import Settings
+from interp.settings.prompts import PromptFile, task_name
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+Inputs = dict[str, Any]
+"""A run's copies of users' `tasks`, by name, and of their `prompts`, by option."""
+
+_TASK_OPTIONS = ("task", "transfer_task", "other_tasks")
+_PAIR_OPTIONS = ("prompts", "source", "target")
+
+
+def read_files(settings: AnySettings) -> AnySettings:
+    """The settings, with each task and file of prompts that they name read in.
+
+    An experiment then sees one version of each file however often it asks, and a mistake in one
+    shows before torch is imported. The run still records the names as they were given.
+    """
+    if getattr(settings, "prompts", None) is not None:
+        files = {option: _prompt_file(given) for option, given in _prompts_in(settings)}
+        return settings.model_copy(update=files)
+    tasks: dict[Any, Task] = {}
+    update: dict[str, Any] = {}
+    for option, given in _tasks_in(settings):
+        if given not in tasks:
+            tasks[given] = Task(definition(given), task_name(given))
+        if isinstance(getattr(settings, option), tuple):
+            update[option] = (*update.get(option, ()), tasks[given])
+        else:
+            update |= {
+                option: tasks[given],
+                **_for_one_skill(tasks[given].definition, settings, option),
+            }
+    return settings.model_copy(update=update)
+
+
+def stored_inputs(settings: Settings) -> Inputs:
+    """What a run keeps of settings whose files are read. A task with a function is None."""
+    if getattr(settings, "prompts", None) is not None:
+        given = dict(_prompts_in(settings))
+        return {"prompts": {option: to_records(given_episodes(given[option])) for option in given}}
+    tasks = {task_name(given): definition(given) for _, given in _tasks_in(settings)}
+    copies = {
+        name: task.source and {"name": task.name, "keys": task.source}
+        for name, task in tasks.items()
+        if not is_built_in(task)
+    }
+    return {"tasks": copies} if copies else {}
+
+
+def restored(options: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """A run's recorded options, with its copies in place of the names of tasks and prompts."""
+
+    def task(name: str) -> Task | str:
+        if name not in inputs.get("tasks", {}):
+            return name
+        copy = inputs["tasks"][name]
+        if copy is None:
+            raise InterpError(f"The run lacks the Python functions of its task {name}.")
+        return Task(define(copy["name"], copy["keys"], Path()), name)
+
+    options = dict(options)
+    for option in _TASK_OPTIONS:
+        if given := options.get(option):
+            options[option] = list(map(task, given)) if isinstance(given, list) else task(given)
+    for option, records in inputs.get("prompts", {}).items():
+        options[option] = PromptFile(options[option], tuple(from_records(*records)))
+    return options
+
+
+def _tasks_in(settings: Settings) -> Iterator[tuple[str, Any]]:
+    """Each task with its option, which may hold one or several."""
+    for option in _TASK_OPTIONS:
+        given = getattr(settings, option, None) or ()
+        for task in given if isinstance(given, tuple) else [given]:
+            yield option, task
+
+
+def _prompts_in(settings: Settings) -> Iterator[tuple[str, Any]]:
+    # The `source` of a knockout and the `target` of a probe are not prompts.
+    are_pairs = getattr(settings, "takes_pairs", False)
+    for option in _PAIR_OPTIONS if are_pairs else ["prompts"]:
+        if getattr(settings, option) is not None:
+            yield option, getattr(settings, option)
+
+
+def _prompt_file(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    path = Path(given).expanduser()
+    if not path.is_dir():
+        return PromptFile(given, tuple(given_episodes(given)))
+    from interp.runs.folder import read_run  # It imports pandas, which a file does not need.
+
+    run = read_run(path)
+    if not run.episodes:
+        hint = f" Name one of its parts: {', '.join(run.parts)}." if run.parts else ""
+        raise InterpError(f"The run in {path} holds no prompts.{hint}")
+    return PromptFile(given, tuple(run.episodes))
+
+
+def _for_one_skill(task: Definition, settings: Settings, option: str) -> dict[str, Any]:
+    """The defaults that change if the task has no composite."""
+    if COMPOSITE in task.shapes:
+        return {}
+    if not getattr(settings, "takes_one_skill", False):
+        raise InterpError(
+            "This command compares kinds, so it needs a task of two skills and their composite. "
+            f"{task.name} has one skill: it works in prompts, sweep, trace, lens, attribute and "
+            "vectors."
+        )
+    if option != "task":
+        return {}
+    check_counts([task], settings)
+    defaults: dict[str, Any] = {"kc": 0}
+    if hasattr(settings, "query_kind") and "query_kind" not in settings.model_fields_set:
+        defaults["query_kind"] = task.main_kind
+    return defaults

@@ -1,0 +1,90 @@
+"""Links, sliders and narrow screens, in Chromium and in Firefox."""
+
+import os
+import shutil
+from itertools import combinations
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import browsers
+import pytest
+
+import interp
+
+
+@pytest.fixture(scope="module")
+def study(model, terse, tmp_path_factory):
+    out = tmp_path_factory.mktemp("pages") / "study"
+    interp.study(
+        model, parts="accuracy,layer-sim,attention", k=1, kc=1, queries=4, contexts=2, out=out
+    )
+    return out
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    program = shutil.which(f"{request.param}-esr") or shutil.which(request.param)
+    if program is None and not os.environ.get("CI"):
+        pytest.skip(f"{request.param} is not installed")
+    with getattr(browsers, request.param)(program, tmp_path_factory.mktemp("profile")) as started:
+        yield started
+
+
+def test_every_link_leads_somewhere(browser, study):
+    browser.open(study / "report.html", 1100)
+    browser.wait_for_page("study")
+    places = browser.each("[id]", "it.id")
+    for link in map(urlparse, browser.each("p > a, li > a", "it.href")):
+        assert Path(url2pathname(link.path)).is_file()
+        assert not link.fragment or link.fragment in places
+    figures = list(interp.open_run(study).figures())
+    assert browser.each(".reading > a", "it.closest('section').id") == figures
+    assert browser.each(".figure", "it._context.toImageButtonOptions.filename") == figures
+    assert browser.each(".finding > a", "it.hash") == [f"#question-{n}" for n in (1, 2, 3)]
+    browser.press("a[href='accuracy/report.html']", "Enter")
+    browser.wait_for_page("sweep")
+    assert browser.each("h1", "it.textContent") == ["How accurate is the model?"]
+    browser.press(".back a", "Enter")
+    browser.wait_for_page("study")
+
+
+def test_a_slider_works_from_the_keyboard_and_agrees_with_its_figure_after_back(browser, study):
+    similarity = interp.open_run(study / "layer-sim").arrays["similarity_centred"]
+    browser.open(study / "layer-sim" / "report.html", 1100)
+
+    def layer_shown():
+        browser.wait_for_page("layer-sim")
+        (layer,) = map(int, browser.each("#similarity input", "it.value"))
+        drawn = "document.querySelector('.figure').data[1].z[1][0]"
+        browser.wait_for(f"Math.abs({drawn} - ({similarity[layer, 1, 0]})) < 1e-4")
+        assert browser.each("#similarity output", "it.value") == [str(layer)]
+        return layer
+
+    layer_shown()
+    for key, layer in (("End", 2), ("Home", 0), ("ArrowRight", 1)):
+        browser.press("#similarity input", key)
+        assert layer_shown() == layer
+    browser.press(".back a", "Enter")
+    browser.wait_for_page("study")
+    browser.value("history.back()")
+    layer_shown()
+
+
+def test_at_400_pixels_panels_stack_and_the_page_does_not_scroll_sideways(browser, study):
+    browser.open(study / "report.html", 400)
+    browser.wait_for_page("study")
+    # Firefox's window may not get quite so narrow.
+    assert (
+        browser.value("document.documentElement.scrollWidth") <= browser.value("innerWidth") <= 500
+    )
+    domains = browser.each(".figure", "it.layout.xaxis2?.domain ?? null")
+    assert {tuple(domain) for domain in domains if domain} == {(0, 1)}
+    titles = "[...it.querySelectorAll('.annotation-text')]"
+    for boxes in browser.each(
+        ".figure", f"{titles}.map((t) => t.getBoundingClientRect().toJSON())"
+    ):
+        for a, b in combinations(boxes, 2):
+            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+            down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+            assert min(across, down) <= 1
