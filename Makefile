@@ -24,6 +24,7 @@ lint: $(INSTALLED)
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/capture.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/experiments.py
 	$(BIN)/python benchmarks/scoring.py
 	$(BIN)/python benchmarks/knockout.py
 	$(BIN)/python benchmarks/tracing.py

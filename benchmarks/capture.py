@@ -5,12 +5,15 @@ python benchmarks/capture.py --device cuda --model random-mistral-7b
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import click
+import llama_cpp
+import numpy as np
 import torch
 from jaxtyping import Float
 from random_model import RANDOM_MISTRAL, random_mistral
@@ -65,6 +68,42 @@ def copied_cache(model: interp.HookedModel, episode: interp.Episode, batch: int)
         last = (torch.arange(len(suffixes)), torch.tensor([len(ids) - 1 for ids in suffixes]))
         rows.append(torch.stack([cache[name][last] for name in names], dim=1))
     return torch.cat(rows)
+
+
+def shared_cache(plain: Any, tokens: Tokens, batch: int) -> Vectors:
+    """Plain transformers: after one cache, queries lie in one row, and a mask parts them."""
+    shared, context, rows = len(tokens.prefix), DynamicCache(), []
+    as_tensor = partial(torch.as_tensor, device=plain.device)
+    plain.model(as_tensor(tokens.prefix)[None], past_key_values=context)
+    for start in range(0, len(tokens.suffixes), batch):
+        suffixes = tokens.suffixes[start : start + batch]
+        lengths = [len(suffix) for suffix in suffixes]
+        own_keys = torch.block_diag(*(torch.ones(length, length).tril() for length in lengths))
+        visible = as_tensor(torch.nn.functional.pad(own_keys, (shared, 0), value=1))
+        positions = np.concatenate([shared + np.arange(length) for length in lengths])
+        with _attention_outputs(plain, np.cumsum(lengths) - 1) as by_layer:
+            plain.model(
+                as_tensor(np.concatenate(suffixes))[None],
+                attention_mask=visible.log().to(plain.dtype)[None, None],
+                position_ids=as_tensor(positions)[None],
+                past_key_values=context,
+            )
+        context.crop(-sum(lengths))
+        rows.append(torch.stack(by_layer, dim=1))
+    return torch.cat(rows)
+
+
+@contextmanager
+def _attention_outputs(plain: Any, rows: np.ndarray) -> Iterator[list[Tensor]]:
+    by_layer: list[Tensor] = []
+
+    def keep(_module: Any, _inputs: Any, output: Tensor) -> None:
+        by_layer.append(output[0, rows])
+
+    with ExitStack() as stack:
+        for layer in plain.model.layers:
+            stack.enter_context(layer.self_attn.o_proj.register_forward_hook(keep))
+        yield by_layer
 
 
 def traceable(model: Any, tokenizer: Any) -> Any:
@@ -127,7 +166,13 @@ def measure(
         "(b) cache copied per query": (lambda: copied_cache(model, episode, batch), 1),
         "(c) weight products alone": (matrix_products(model, distinct_tokens(tokens)), 1),
     }
-    if plain.config.model_type in ("llama", "mistral") and find_spec("nnsight"):
+    is_like_llama = plain.config.model_type in ("llama", "mistral")
+    if is_like_llama:
+        routes["(e) transformers, one shared cache"] = (
+            partial(shared_cache, plain, tokens, batch),
+            1,
+        )
+    if is_like_llama and find_spec("nnsight"):
         wrapped = traceable(plain, model.tokenizer)
         for size in (1, 5):
             route = partial(traced, wrapped, prompts, size)
@@ -135,6 +180,13 @@ def measure(
         traced(wrapped, prompts[:1], 1)
     per_prompt(model, prompts[:1])  # Warms up the kernels.
     seconds, results = race(routes, model, repeats)
+    if llama_cpp.can_time(plain):
+        shared, label = len(tokens.prefix), "(f) llama-bench on as many tokens"
+        rest = distinct_tokens(tokens) - shared
+        seconds[label], results[label] = (
+            llama_cpp.seconds(plain.config, shared, rest, repeats),
+            None,
+        )
     print(f"{len(tokens.prefix)} shared tokens, {total} queries, median of {repeats}")
     ours, rows = results["capture"].float(), []
     for label, theirs in results.items():
@@ -155,7 +207,7 @@ def measure(
 @click.option(
     "--sample", default=10, help="Prompts that (a) and (d) are timed on, then scaled from."
 )
-@click.option("--batch", default=50, help="Queries per batch in route (b).")
+@click.option("--batch", default=50, help="Queries per batch in routes (b) and (e).")
 @click.option("--repeats", default=3)
 @click.option("--random-layers", default=32, help=f"Fewer make {RANDOM_MISTRAL} fit a laptop.")
 def main(

@@ -1,4 +1,4 @@
-"""Run the GPU tests, then time capture, scoring and a knockout scan on Mistral-7B's shape.
+"""Run the GPU tests, then time capture, scoring and the experiments on Mistral-7B's shape.
 
 The weights are random, so nothing is downloaded. It needs about 40 GB of GPU memory.
 """
@@ -8,11 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attribution
 import capture
 import click
+import experiments
+import function_vectors
 import knockout
 import scoring
 import torch
+import tracing
 from random_model import random_mistral
 
 import interp
@@ -26,7 +30,7 @@ _TOY_SHAPE = {
     "num_key_value_heads": 2,
     "vocab_size": 4000,
 }
-# Of the eight minutes, so that the tables are printed whatever becomes of the tests.
+# So that the tables are printed whatever becomes of the tests.
 _SECONDS_FOR_TESTS = 240
 
 
@@ -51,9 +55,11 @@ def main(toy: bool) -> None:
     if toy:
         plain, tokenizer = random_mistral("cpu", "float32", **_TOY_SHAPE)
         queries, contexts, sample, repeats = 4, 2, 2, 1
+        sizes = {"k": 2, "queries": 2}
     else:
         plain, tokenizer = random_mistral("cuda", "bfloat16")
         queries, contexts, sample, repeats = 100, 20, 10, 3
+        sizes = {}
     model, task = interp.load(plain, tokenizer=tokenizer), "past-tense+swap"
     print(f"Guard, {model.record()['guard']}\n")
     capture.measure(model, plain, queries, sample, batch=50, repeats=repeats)
@@ -61,6 +67,10 @@ def main(toy: bool) -> None:
     scoring.measure(model, plain, task, queries, queries, [1], sample, repeats)
     scoring.measure(model, plain, task, contexts, 1, [contexts], contexts, repeats)
     knockout.measure(model, sample, repeats)
+    tracing.measure(model, sample, repeats=1, **sizes)
+    attribution.measure(model, sample=2, repeats=repeats, **sizes)
+    function_vectors.measure(model, sample=2, repeats=1, heads=2, **sizes)
+    experiments.print_seconds(model, ["lens", "repair"], **sizes)
     if not passed:
         sys.exit("Some GPU tests failed: see above.")
 

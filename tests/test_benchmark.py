@@ -19,6 +19,8 @@ def test_the_routes_agree(model, episode):
     ours = model.capture(episode)["attn_out"]
     assert tiny.relative_error(ours, capture.per_prompt(model, episode.prompts)) < 1e-4
     assert tiny.relative_error(ours, capture.copied_cache(model, episode, batch=3)) < 1e-4
+    shared = capture.shared_cache(tiny.transformer("llama-gqa"), model.info.tokenise(episode), 3)
+    assert tiny.relative_error(ours, shared) < 1e-4
     wrapped = capture.traceable(tiny.transformer("llama-gqa"), tiny.tokenizer())
     assert tiny.relative_error(ours, capture.traced(wrapped, episode.prompts, batch=3)) < 1e-4
 
@@ -40,13 +42,14 @@ def test_the_hook_loop_blocks_what_the_scan_does(model, episode):
     assert theirs == pytest.approx([ours[place] for place in sample], abs=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_the_gpu_script_runs_at_toy_size(capsys, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     gpu.main(["--toy"], standalone_mode=False)
     printed = capsys.readouterr().out
-    assert printed.count("| Route | Seconds |") == 4
+    assert printed.count("| Route | Seconds |") == 7 and "| repair |" in printed
     differences = re.findall(r"\| (\d\.\de[-+]\d+) \|", printed)
-    assert len(differences) == 4 and max(map(float, differences)) < 1e-4
+    assert len(differences) == 5 and max(map(float, differences)) < 1e-4
 
 
 @pytest.mark.filterwarnings("ignore")

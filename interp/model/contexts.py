@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from interp.model.engine.backend import Backend
+from interp.model.engine.caches import size_in_bytes
 from interp.model.engine.layouts import Layout, run_layout
 from interp.model.readers.sinks import SinkFinder
 from interp.model.text.tokenised import TokenisedEpisode
@@ -58,5 +59,4 @@ class Contexts:
         return self._sinks[episode.context_id]
 
     def _bytes(self) -> int:
-        layers = [layer for cache in self._caches.values() for layer in cache.layers]
-        return sum(layer.keys.nbytes + layer.values.nbytes for layer in layers)
+        return sum(map(size_in_bytes, self._caches.values()))

@@ -16,13 +16,14 @@ from interp.model.engine.backend import Backend
 from interp.model.engine.backward import GradientReader, run_backward
 from interp.model.engine.bridge import Bridge, evaluating
 from interp.model.engine.continuations import Continuation, Continuations
-from interp.model.engine.decoding import Decoder, PlainDecoder, TreeDecoder
+from interp.model.engine.decoding import Decoder, TreeDecoder
 from interp.model.engine.edits import Edit, MaskEdit
 from interp.model.engine.forcing import ForcedAnswers
-from interp.model.engine.layouts import Layout, run_layout
+from interp.model.engine.layouts import Layout, run_layout, with_cost
 from interp.model.engine.logit_lens import lens_logits
 from interp.model.engine.metrics import RIGHT_ANSWER, metric_for
 from interp.model.engine.passes import Passes, Reader
+from interp.model.engine.plain_decoding import PlainDecoder
 from interp.model.engine.replay import Replay
 from interp.model.engine.resolving import Changes, Resolver, changeable
 from interp.model.info import ModelInfo
@@ -57,7 +58,7 @@ class Runner:
         layout: str,
         warn: Callable[[str], None],
     ) -> None:
-        """`layout` may be `auto`. If that falls back to plain, `warn` is told why."""
+        """`layout` may be `auto`. If that falls back to plain, `warn` hears why and the cost."""
         answers, limit = info.answer_tokenizer, info.architecture.max_tokens
         self._episodes = [
             TokenisedEpisode(context_id, episode, info.tokenise(episode), answers, limit)
@@ -66,7 +67,8 @@ class Runner:
         length = 0
         if info.architecture.rope_switch is not None:
             length = max(tokenised.longest_with_output() for tokenised in self._episodes)
-        self._backend, self._layout = backend, Layout(backend, layout, length, warn)
+        self._backend = backend
+        self._layout = Layout(backend, layout, length, lambda why: warn(with_cost(why, episodes)))
         self._contexts = Contexts(backend, self._layout)
         self._forced: dict[int, ForcedAnswers] = {}
         self.pieces = Pieces()
@@ -76,6 +78,11 @@ class Runner:
     def layout(self) -> str:
         """`tree` or `plain`. The guard has a say in it, so asking loads the weights."""
         return self._layout.name
+
+    @property
+    def fallback(self) -> str | None:
+        """Why `auto` has come to mean plain, without what that costs."""
+        return self._layout.fallback
 
     @property
     def bridge(self) -> Bridge:

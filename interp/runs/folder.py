@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -131,22 +132,29 @@ def _write_files(run: RunData, report: str, folder: Path) -> None:
         (folder / _INPUTS).write_text(json.dumps(run.inputs, ensure_ascii=False) + "\n", "utf-8")
     write_lines(contexts, folder / _CONTEXTS)
     write_lines(queries, folder / _PROMPTS)
-    # safetensors stores the bytes as they lie, which is wrong for a transposed array.
-    arrays = {name: np.ascontiguousarray(array) for name, array in run.arrays.items()}
-    (folder / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+    _write_arrays(run.arrays, folder / _ARRAYS)
+    shutil.copymode(folder / _PROMPTS, folder / _ARRAYS)  # safetensors lets only the owner read.
     description["digests"] = {path.name: _digest(path) for path in contents(folder)}
     (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n", "utf-8")
     (folder / REPORT).write_text(report, "utf-8")
 
 
+def _write_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    # safetensors stores the bytes as they lie, which is wrong for a transposed array.
+    in_order = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    try:
+        safetensors.numpy.save_file(in_order, path)
+    except SafetensorError as error:  # Such as a full disk.
+        raise OSError(str(error)) from error
+
+
 def _digest(path: Path) -> str:
     """SHA-256. Of a text file, without what Git or an editor may change at its lines' ends."""
-    content = path.read_bytes()
-    if path.name != _ARRAYS:
-        content = (
-            content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n"
-        )
-    return hashlib.sha256(content).hexdigest()
+    if path.name == _ARRAYS:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    return hashlib.sha256(content.rstrip(b"\n") + b"\n").hexdigest()
 
 
 def _check_whole(path: Path, digests: Mapping[str, str] | None) -> None:

@@ -6,7 +6,7 @@ import interp
 from interp import registry
 from interp.cli.main import main
 from interp.dataset.grading import grade
-from interp.model.text import tokens
+from interp.model.text import splicing
 
 SKILLS = [{"name": "opposition", "operator": "*"}, {"name": "capitalization", "operator": "#"}]
 
@@ -60,8 +60,10 @@ def test_options_are_refused_before_the_model_is_opened(name, options, message):
 
 @pytest.mark.parametrize("name", ["layer_sim", "probe", "trace"])
 def test_one_prompt_shows_that_the_contexts_are_too_long(name, model, monkeypatch):
-    encoded, encode = [], tokens.encode
-    monkeypatch.setattr(tokens, "encode", lambda *given: encoded.extend(given[1]) or encode(*given))
+    encoded, encode = [], splicing.encode
+    monkeypatch.setattr(
+        splicing, "encode", lambda *given: encoded.extend(given[1]) or encode(*given)
+    )
     with pytest.raises(interp.InterpError, match="takes at most"):
         getattr(interp, name)(model, k=1000)
     assert len(encoded) == 1

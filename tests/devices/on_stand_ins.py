@@ -7,6 +7,7 @@ import tiny
 
 import interp
 from interp import registry
+from interp.model.engine import memory, passes
 from interp.model.loading import untrained
 
 pytestmark = pytest.mark.usefixtures("terse")
@@ -57,3 +58,32 @@ def test_the_untrained_baseline_is_spread_as_its_model_is():
         blocks = untrained(load("llama-gqa", "two"), seed=0).load().blocks
         places = [str(next(block.parameters()).device) for block in blocks]
     assert places == ["sim:1", "sim:1", "sim:0"]
+
+
+def test_passes_and_reads_grow_with_tokens_over_the_budget(monkeypatch):
+    sizes, forward = [], passes.Passes._forward
+
+    def counted(self, pack, *arguments, **options):
+        sizes.append(len(pack.ids))
+        return forward(self, pack, *arguments, **options)
+
+    def cost(contexts, free_chunks):
+        """The tokens of each pass, and the number of reads."""
+        model = load("llama-gqa", "sim:0")
+        room = 2 * free_chunks * memory.GPU_CHUNK * memory._bytes_per_token(model.bridge)
+        monkeypatch.setattr(memory, "_free_bytes", lambda _: room)
+        task = interp.task("past-tense+swap")
+        episodes = [task.episode(k=1, kc=1, queries=1, seed=seed) for seed in range(contexts)]
+        sizes.clear()
+        stand_in.reads.clear()
+        model.score(episodes)
+        return list(sizes), len(stand_in.reads)
+
+    monkeypatch.setattr(passes.Passes, "_forward", counted)
+    with stand_in.active():
+        (few, few_reads), (many, many_reads) = cost(2, free_chunks=8), cost(24, free_chunks=8)
+        cramped, cramped_reads = cost(24, free_chunks=1)
+    assert sum(many) > 10 * sum(few)
+    assert (len(many), many_reads) == (len(few), few_reads)
+    assert max(cramped) <= memory.GPU_CHUNK < max(many)
+    assert len(cramped) > len(many) and cramped_reads > many_reads

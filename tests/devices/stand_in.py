@@ -9,13 +9,15 @@ from contextlib import contextmanager
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 aten = torch.ops.aten
 _setup_privateuseone_for_python_backend("sim")
 torch.accelerator.empty_cache = lambda: None  # accelerate calls it, and there is no allocator.
 os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # A dispatch mode holds for one thread only.
+
+reads = []
+"""The operations so far that brought a value to the host. A GPU's queue runs empty at each."""
 
 _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 
@@ -68,8 +70,20 @@ class Sim(torch.Tensor):
         return f"Sim({self.real_!r}, {self.device})"
 
 
+def _tensors_in(values):
+    """An operation's arguments nest one level at most. torch's pytrees are too slow for them."""
+    flat = [each for x in values for each in (x if isinstance(x, list | tuple) else [x])]
+    return [each for each in flat if isinstance(each, torch.Tensor)]
+
+
+def _mapped(kind, change, value):
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(kind, change, each) for each in value])
+    return change(value) if isinstance(value, kind) else value
+
+
 def _run(func, args, kwargs):
-    tensors = [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+    tensors = _tensors_in([*args, *kwargs.values()])
     there = [t for t in tensors if isinstance(t, Sim)]
     target = kwargs.get("device")
     if not there and (target is None or target.type != "sim"):
@@ -87,10 +101,13 @@ def _run(func, args, kwargs):
     if len(places) > 1 and func.overloadpacket is not aten.copy_:
         raise RuntimeError(f"Expected all tensors to be on the same device in {func}: {places}")
     device = target or there[0].device
+    if device.type == "cpu" or func is aten._local_scalar_dense.default:
+        reads.append(func)
     if target is not None and target.type == "sim":
         kwargs = {**kwargs, "device": torch.device("cpu")}
     given = {id(t.real_ if isinstance(t, Sim) else t): t for t in [*tensors, *there]}
-    args, kwargs = tree_map_only(Sim, lambda t: t.real_, (args, kwargs))
+    args = _mapped(Sim, lambda t: t.real_, args)
+    kwargs = {name: _mapped(Sim, lambda t: t.real_, value) for name, value in kwargs.items()}
     if func is aten.histc.default:  # CUDA counts integers, for experts; the CPU does not.
         return Sim(func(args[0].float(), *args[1:], **kwargs).to(args[0].dtype), device)
     out = func(*args, **kwargs)
@@ -102,7 +119,7 @@ def _run(func, args, kwargs):
             return same
         return Sim(real, device) if device.type == "sim" else real
 
-    return tree_map_only(torch.Tensor, wrap, out)
+    return _mapped(torch.Tensor, wrap, out)
 
 
 class _Factories(TorchDispatchMode):

@@ -12,6 +12,7 @@ from interp.dataset.episode import Query
 from interp.model.engine import memory
 from interp.model.engine.architectures import WINDOWED_LAYERS
 from interp.model.engine.backend import Backend
+from interp.model.runner import Runner
 
 SITES = ["attn_out", "z", "mlp_out", "resid_post"]
 
@@ -42,6 +43,20 @@ def test_other_architectures_fall_back_and_say_so(name, episode):
         assert_matches(hooked, model, tiny.tokenizer(), episode, "auto")
     with pytest.raises(interp.InterpError, match="tree layout may be wrong"):
         hooked.capture(episode, layout="tree")
+
+
+@pytest.mark.usefixtures("terse")
+def test_a_fallback_says_its_cost_before_any_prompt_is_run(monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    hooked = tiny.pair("bloom")[1]
+    monkeypatch.setattr(Runner, "decode", interrupt)
+    # Ten prompts of 91 characters, or 90 once and ten of one.
+    episode = tiny.episode_of("x y, z. \n" * 10, *"abcdefghij")
+    for job in (lambda: hooked.score(episode), lambda: interp.sweep(hooked, prompts=episode)):
+        with pytest.warns(UserWarning, match="about 9 times"), pytest.raises(KeyboardInterrupt):
+            job()
 
 
 @pytest.mark.weights

@@ -1,6 +1,6 @@
 """`layer-sim`: how alike the activations of simple and composite queries are, in every layer."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from jaxtyping import Float
+from torch import Tensor
 
 from interp import registry
 from interp.dataset import limits
@@ -70,14 +71,7 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
     def read(runner: Runner, decoder: Decoder | None) -> Iterator[_Piece]:
         captures = runner.capture([settings.site], setup.layers, settings.position, decoder=decoder)
         for context, activations in zip(runner.context_ids, captures, strict=True):
-            cosines, arrays = similarity(activations[settings.site]), {}
-            if context == 0:
-                arrays = {
-                    "similarity": cosines.raw,
-                    "similarity_centred": cosines.centred,
-                    "norms": cosines.norms,
-                }
-            yield pd.concat(_means(cosines, setup, context)), cosines.spread, arrays
+            yield _piece(activations[settings.site], setup, context)
 
     rows, spreads, arrays = zip(*setup.read(setup.runner, "Contexts", read), strict=True)
     _warn_of_rounding(setup, np.min(spreads, axis=0))
@@ -86,20 +80,43 @@ def run(model: Any, settings: LayerSimSettings) -> Outcome:
     return setup.finish("layer-sim", tables, arrays[0])
 
 
-def _means(cosines: Similarity, setup: Setup, context: int) -> Iterator[pd.DataFrame]:
-    """One context's rows: a table for each measure and pair of kinds."""
+def _piece(activations: Float[Tensor, "query layer ..."], setup: Setup, context: int) -> _Piece:
+    """A layer at a time, so that no matrices are held but those that the run stores."""
+    queries, layers = activations.shape[:2]
+    arrays = {}
+    if context == 0:
+        arrays["similarity"] = np.empty((layers, queries, queries), dtype=np.float32)
+        arrays["similarity_centred"] = np.empty_like(arrays["similarity"])
+        arrays["norms"] = np.empty((layers, queries), dtype=np.float32)
+    spread = np.empty(layers)
+    rows_by_curve = defaultdict(list)
+    for index, layer in enumerate(setup.layers):
+        cosines = similarity(activations[:, index : index + 1])
+        spread[index] = cosines.spread[0]
+        if arrays:
+            arrays["similarity"][index] = cosines.raw[0]
+            arrays["similarity_centred"][index] = cosines.centred[0]
+            arrays["norms"][index] = cosines.norms[0]
+        for row in _means(cosines, setup, context, layer):
+            rows_by_curve[row["measure"], row["kinds"]].append(row)
+    table = pd.DataFrame([row for rows in rows_by_curve.values() for row in rows])
+    return table, spread, arrays
+
+
+def _means(cosines: Similarity, setup: Setup, context: int, layer: int) -> Iterator[dict[str, Any]]:
+    """From one layer's cosines: a row for each measure and pair of kinds."""
     kinds, lengths = setup.episodes[context].kinds, setup.runner.tokens[context].query_lengths
     # Pairs are named in the first context's order, whatever order the others have.
     order = list(dict.fromkeys(setup.episodes[0].kinds))
     for measure, matrices in ((Cosine.RAW, cosines.raw), (Cosine.CENTRED, cosines.centred)):
         by_length = length_contrasts(matrices, kinds, lengths, order) if setup.own_prompts else {}
-        for name, (within, between) in contrasts(matrices, kinds, order).items():
-            labels = {"context_id": context, "kinds": name, "measure": measure.value}
-            table = pd.DataFrame(labels | {"layer": setup.layers})
-            table = table.assign(within=within, between=between, gap=within - between)
+        for name, means in contrasts(matrices, kinds, order).items():
+            within, between = means[:, 0]
+            row = {"context_id": context, "kinds": name, "measure": measure.value, "layer": layer}
+            row |= {"within": within, "between": between, "gap": within - between}
             if by_length:
-                table["length_gap"] = np.subtract(*by_length[name])
-            yield table
+                row["length_gap"] = np.subtract(*by_length[name][:, 0])
+            yield row
 
 
 def _warn_of_rounding(setup: Setup, spread: Float[np.ndarray, " layer"]) -> None:

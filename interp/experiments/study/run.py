@@ -67,6 +67,19 @@ def run(model: Any, settings: StudySettings) -> Outcome:
     progress = Progress(settings, _key(model, prepared, settings))
     for part, finished in progress.parts.items():
         ongoing.add(part, finished)
+    with prepared.backend.sharing_contexts():
+        _run_parts(ongoing, settings, progress)
+    if not ongoing.parts:
+        raise InterpError(f"Every part failed. The first: {ongoing.errors[settings.parts[0]]}")
+    data = ongoing.run()
+    if any(ongoing.errors.values()):
+        data = progress.marked(data)
+    outcome = deliver(data, settings.model_copy(update={"overwrite": progress.may_replace}))
+    progress.clear()
+    return outcome
+
+
+def _run_parts(ongoing: "_Study", settings: StudySettings, progress: Progress) -> None:
     for number, part in enumerate(settings.parts, 1):
         heading = f"Part {number} of {len(settings.parts)}: {part}"
         if part in ongoing.parts:
@@ -76,14 +89,6 @@ def run(model: Any, settings: StudySettings) -> Outcome:
         ongoing.add(part)
         if ongoing.parts:
             progress.save(ongoing.run())
-    if not ongoing.parts:
-        raise InterpError(f"Every part failed. The first: {ongoing.errors[settings.parts[0]]}")
-    data = ongoing.run()
-    if any(ongoing.errors.values()):
-        data = progress.marked(data)
-    outcome = deliver(data, settings.model_copy(update={"overwrite": progress.may_replace}))
-    progress.clear()
-    return outcome
 
 
 def _key(given: Any, model: HookedModel, settings: StudySettings) -> str:

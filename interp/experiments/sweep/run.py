@@ -75,6 +75,7 @@ def run(model: Any, settings: SweepSettings) -> Outcome:
         summary = token_counts(settings, models, cells)
         return _outcome("sweep-plan", settings, {}, [], [], {"summary": summary})
     episodes, cautions = _prompts(settings, cells)
+    all_episodes = [episode for of_cell in episodes for episode in of_cell]
     fingerprints = list(map(grid.Cell.fingerprint, cells, episodes))
     work = [(of_cell, cell.repairs) for of_cell, cell in zip(episodes, cells, strict=True)]
     engine = settings.part(EngineSettings)
@@ -93,14 +94,14 @@ def run(model: Any, settings: SweepSettings) -> Outcome:
         _check_out(settings, set(table["key"]))
         store = _store(settings, models)
         scored: list[Rows | worker.Failure] = []
-        ran = {name: ModelRecord(identity) for name, identity in identities.items()}
+        ran = {name: ModelRecord(name, identities[name], all_episodes) for name in models}
         for name, keys in table.groupby("model", sort=False)["key"]:
             scored += _compute(pool, store, name, jobs[name], ran[name], list(keys), work)
 
     table["error"] = [cell.message if isinstance(cell, worker.Failure) else "" for cell in scored]
-    notes = cautions + _warn(table, ran)
+    fallbacks = [warning for record in ran.values() for warning in record.warnings]
+    notes = cautions + fallbacks + _warn_of_failures(table)
     tables = _tables(table, scored, episodes)
-    all_episodes = [episode for of_cell in episodes for episode in of_cell]
     outcome = _outcome("sweep", settings, ran, notes, all_episodes, tables)
     if settings.out is not None:
         finished = set(table.loc[table["error"] == "", "key"])
@@ -129,19 +130,16 @@ def _prompts(
     return episodes, cautions
 
 
-def _warn(cells: pd.DataFrame, ran: dict[str, ModelRecord]) -> list[str]:
-    """Of slow layouts and failed cells. Returns the warnings, for the report."""
-    notes = []
-    for name, record in ran.items():
-        notes += [f"{name}: {warning}" for warning in record.warnings]
+def _warn_of_failures(cells: pd.DataFrame) -> list[str]:
+    """Returns the warning, if any, for the report."""
     errors = cells.loc[cells["error"] != "", "error"].tolist()
     if len(errors) == len(cells):
         raise InterpError(f"Every cell failed. The first: {errors[0]}")
-    if errors:
-        notes.append(f"{len(errors)} of {len(cells)} cells failed. The first: {errors[0]}")
-    for note in notes:
-        warnings.warn(note, stacklevel=3)
-    return notes
+    if not errors:
+        return []
+    note = f"{len(errors)} of {len(cells)} cells failed. The first: {errors[0]}"
+    warnings.warn(note, stacklevel=3)
+    return [note]
 
 
 def _by_name(given: Any) -> Models:

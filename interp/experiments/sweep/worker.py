@@ -42,7 +42,7 @@ class Scored:
     rows: Rows
     layout: str
     guard: str
-    warnings: list[str]
+    fallback: str | None
 
 
 @dataclass(frozen=True)
@@ -90,19 +90,21 @@ def run_cell(
 
 
 def release() -> None:
+    loaded_any = any(not isinstance(job.model, HookedModel) for job in _held)
     _held.clear()
-    gc.collect()  # A bridge is full of cycles, and the next model may need its memory.
-    torch.cuda.empty_cache()
+    if loaded_any:
+        gc.collect()  # A bridge is full of cycles, and the next model may need its memory.
+        torch.cuda.empty_cache()
 
 
 def _score(
     model: HookedModel, episodes: Sequence[Episode], repairs: Sequence[Repair], layout: str
 ) -> Scored:
-    warnings: list[str] = []
-    runner = model.runner(episodes, layout, warnings.append)
+    # The sweep warns once, of the cost to all its cells.
+    runner = model.runner(episodes, layout, warn=lambda _: None)
     runner.check_answers(every_candidate=True)
     rows = rows_by_context(runner.decode(repairs, every_candidate=True))
-    return Scored(rows, runner.layout, model.backend.record()["guard"], warnings)
+    return Scored(rows, runner.layout, model.backend.record()["guard"], runner.fallback)
 
 
 def _open(job: Job) -> tuple[HookedModel, Identity]:

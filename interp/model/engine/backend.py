@@ -1,6 +1,7 @@
 """A model's weights, loaded on first use, and the routes that the guard allows on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import numpy as np
 from interp.errors import InterpError
 from interp.model.engine.architectures import Architecture
 from interp.model.engine.bridge import Bridge, evaluating
+from interp.model.engine.caches import SharedContexts
 from interp.model.engine.guard import Route, Verdict, examine
 from interp.model.engine.memory import Chunk
 from interp.model.engine.passes import Kernels, Passes
@@ -29,6 +31,7 @@ class Backend:
         self._bridge: Bridge | None = None
         self._verdict: Verdict | None = None
         self._chunk = Chunk()
+        self._shared: SharedContexts | None = None
 
     def load(self) -> Bridge:
         """The bridge, if the guard finds some way to run it right. The first call reads weights."""
@@ -71,7 +74,16 @@ class Backend:
         if not verdict.allows(Route.TREE):
             refusal = f"Attention cannot be read or edited here: {verdict.why_not(Route.TREE)}."
         kernels = Kernels(verdict.onednn, verdict.allows(Route.FUSED), refusal)
-        return Passes(bridge, self.architecture.windows[:depth], self._chunk, kernels)
+        return Passes(bridge, self.architecture.windows[:depth], self._chunk, kernels, self._shared)
+
+    @contextmanager
+    def sharing_contexts(self) -> Iterator[None]:
+        """Inside, the weights must stay as they are: a context may be run only once."""
+        self._shared = SharedContexts()
+        try:
+            yield
+        finally:
+            self._shared = None
 
     def check_can_block(self) -> None:
         self.load()

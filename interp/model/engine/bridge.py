@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         ln_final: torch.nn.Module
         unembed: torch.nn.Module
         cfg: Any
-        """The sizes `n_heads`, `d_head` and `d_model`, and the `dtype` of activations."""
+        """The sizes, such as `n_heads` and `d_head`, and the `dtype` of activations."""
         hook_dict: Mapping[str, Any]
         """Every hook point by name. Each is a module whose output is the value at that place."""
         compatibility_mode: bool

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from transformers import DynamicCache
-
 from interp.model.engine.bridge import Bridge
-from interp.model.engine.caches import fork
+from interp.model.engine.caches import fork, new_cache
 from interp.model.engine.edits import Edit
 from interp.model.engine.packing import line
 from interp.model.engine.passes import Passes
@@ -18,7 +16,7 @@ class ContextReplay:
 
     def __init__(self, bridge: Bridge, passes: Passes, ids: Ids) -> None:
         self._bridge, self._passes = bridge, passes
-        self._cache, self._pieces = DynamicCache(), []
+        self._cache, self._pieces = new_cache(), []
         for piece in passes.pieces(ids, None):
             with keeping_outputs(bridge) as outputs:
                 passes.run(piece, self._cache, None)

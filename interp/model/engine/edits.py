@@ -67,8 +67,9 @@ class Edit:
             for change in changes
             if isinstance(change, ActivationEdit)
         }
+        self.masked_layers = {layer for mask in self._masks for layer in mask.layers}
         layers = [change.layer + (change.site == "resid_post") for change in self._sites]
-        layers += [layer for mask in self._masks for layer in mask.layers]
+        layers += self.masked_layers
         self.first_layer = min(layers, default=len(bridge.blocks))
         """The first whose work it changes. `resid_post` comes after its own layer's."""
         self.in_attention = any(site.is_hook for site in self._sites.values())

@@ -49,6 +49,16 @@ def changing_mask(attention: Any, change: Callable[[Tensor], Tensor]) -> Removab
     return attention.register_forward_pre_hook(before, with_kwargs=True)
 
 
+def giving_mask(attention: Any, mask: Tensor) -> RemovableHandle:
+    """Give a layer this mask, in place of the pass's."""
+
+    def before(_module: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        device = next(attention.parameters()).device
+        return args, {**kwargs, "attention_mask": mask.to(device)}
+
+    return attention.register_forward_pre_hook(before, with_kwargs=True)
+
+
 def count_heads(bridge: Bridge, site: str) -> int:
     """Several query heads may share one head's keys and values."""
     if site in ("keys", "values"):

@@ -1,4 +1,4 @@
-"""Faster kernels that compute the same numbers, swapped in for one pass of the tree layout."""
+"""A faster matrix product that computes the same numbers, swapped in for one pass."""
 
 import os
 import platform
@@ -10,9 +10,6 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from transformers import AttentionInterface
-
-from interp.model.engine.bridge import Bridge, device_of
 
 Forwards = Mapping[nn.Module, Callable[..., Any]]
 
@@ -21,7 +18,6 @@ Forwards = Mapping[nn.Module, Callable[..., Any]]
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
-_BLOCK = 64
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
@@ -39,17 +35,24 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.weight = weight
-        return _by_onednn(x, weight, bias)
+        return by_onednn(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        by_row = gradient.reshape(-1, gradient.shape[-1]).contiguous()
-        shape = [len(by_row), ctx.weight.shape[1]]
-        result = torch.ops.aten.mkldnn_linear_backward_input(shape, by_row.to_mkldnn(), ctx.weight)
-        return result.to_dense().reshape(*gradient.shape[:-1], -1), None, None
+        return linear_backward(gradient, ctx.weight), None, None
 
 
-def _by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def linear_backward(
+    gradient: Float[Tensor, "*row output"], weight: Float[Tensor, "output input"]
+) -> Float[Tensor, "*row input"]:
+    by_row = gradient.reshape(-1, gradient.shape[-1]).contiguous()
+    shape = [len(by_row), weight.shape[1]]
+    result = torch.ops.aten.mkldnn_linear_backward_input(shape, by_row.to_mkldnn(), weight)
+    return result.to_dense().reshape(*gradient.shape[:-1], -1)
+
+
+def by_onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The bare kernel, which takes no gradient."""
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
@@ -62,7 +65,7 @@ def linear(
         return nn.functional.linear(x, weight, bias)
     if x.requires_grad:
         return _OneDnnLinear.apply(x, weight, bias)
-    return _by_onednn(x, weight, bias)
+    return by_onednn(x, weight, bias)
 
 
 def fast_linears(model: nn.Module) -> Forwards:
@@ -91,49 +94,3 @@ def swapped(forwards: Forwards, over: bool = False) -> Iterator[None]:
             vars(module).pop("forward", None)
             if forward:
                 vars(module)["forward"] = forward
-
-
-def _attend_in_blocks(
-    _module: nn.Module,
-    query: Float[Tensor, "1 head row d_head"],
-    key: Float[Tensor, "1 kv_head key d_head"],
-    value: Float[Tensor, "1 kv_head key d_head"],
-    mask: Float[Tensor, "1 #head row key"],
-    scaling: float,
-    **_: Any,
-) -> tuple[Float[Tensor, "1 row head d_head"], None]:
-    """No row sees a later one, and the CPU's kernel cannot tell that from a mask: skip them."""
-    cached, parts = key.shape[2] - query.shape[2], []
-    for start in range(0, query.shape[2], _BLOCK):
-        rows, seen = slice(start, start + _BLOCK), slice(cached + start + _BLOCK)
-        part = nn.functional.scaled_dot_product_attention(
-            query[:, :, rows],
-            key[:, :, seen],
-            value[:, :, seen],
-            mask[:, :, rows, seen],
-            scale=scaling,
-            enable_gqa=True,
-        )
-        parts.append(part.transpose(1, 2))
-    return torch.cat(parts, dim=1), None
-
-
-AttentionInterface.register("interp_blocks", _attend_in_blocks)
-
-
-@contextmanager
-def fused_attention(bridge: Bridge) -> Iterator[None]:
-    """Let each layer run transformers' own attention, which never holds the weights in memory.
-
-    Its projections are still the bridge's, so their hooks fire.
-    """
-    config = bridge.original_model.config.get_text_config()
-    on_cpu = device_of(bridge).type == "cpu"
-    before = config._attn_implementation
-    try:
-        config._attn_implementation = "interp_blocks" if on_cpu else "sdpa"
-        attentions = [block.attn for block in bridge.blocks]
-        with swapped({module: module.original_component.forward for module in attentions}):
-            yield
-    finally:
-        config._attn_implementation = before

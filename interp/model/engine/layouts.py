@@ -1,10 +1,11 @@
 """The two ways to run an episode's prompts past a reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import torch
 
+from interp.dataset.episode import Episode
 from interp.model.engine.backend import Backend
 from interp.model.engine.bridge import Bridge, evaluating
 from interp.model.engine.caches import fork
@@ -23,7 +24,8 @@ class Layout:
         self, backend: Backend, choice: str, length: int, warn: Callable[[str], None]
     ) -> None:
         self._backend, self._choice, self._length, self._warn = backend, choice, length, warn
-        self._fallback: str | None = None
+        self.fallback: str | None = None
+        """Why it is plain though the user did not ask for that, as far as is known."""
         self._choose()
 
     @cached_property
@@ -42,9 +44,23 @@ class Layout:
         return name
 
     def _announce(self, fallback: str) -> None:
-        if fallback != self._fallback:
-            self._fallback = fallback
+        if fallback != self.fallback:
+            self.fallback = fallback
             self._warn(fallback)
+
+
+def with_cost(fallback: str, episodes: Sequence[Episode]) -> str:
+    """The warning, and how much more the plain layout reads of these episodes."""
+    queries = sum(len(query.text) for episode in episodes for query in episode.queries)
+    once = sum(len(episode.context) for episode in episodes)
+    per_query = sum(len(episode.context) * len(episode.queries) for episode in episodes)
+    times = round((per_query + queries) / (once + queries))
+    if times < 2:
+        return fallback
+    return (
+        f"{fallback} It runs the context again for every query, so the model reads about "
+        f"{times:,} times as much text."
+    )
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Going on with smaller passes when a device runs out of memory."""
+"""How many tokens a pass takes, and going on with fewer when a device runs out of memory."""
 
 import gc
 import warnings
@@ -9,11 +9,16 @@ from typing import TypeVar
 import torch
 
 from interp.errors import InterpError, out_of_memory
+from interp.model.engine.bridge import Bridge, device_of
 
 T = TypeVar("T")
 
 # Tokens per pass. On a CPU, more only spills the attention scores out of the processor's cache.
 CPU_CHUNK, GPU_CHUNK = 256, 1024
+# The chunks in a pass of several contexts. A GPU takes as many as it has room for.
+_CPU_CHUNKS, _MOST_GPU_CHUNKS = 4, 16
+KEYS_PER_TOKEN = 4
+"""How many keys may wait for more decoding, for each token of such a pass."""
 # At this size a pack holds one query.
 _SMALLEST = 4
 _ADVICE = "a smaller dtype (bfloat16), device_map auto on several GPUs, or a larger device"
@@ -43,9 +48,16 @@ class Chunk:
 
     def __init__(self) -> None:
         self._halvings = 0
+        self._chunks_together: int | None = None
 
     def size(self, device: torch.device) -> int:
         return (CPU_CHUNK if device.type == "cpu" else GPU_CHUNK) >> self._halvings
+
+    def budget(self, bridge: Bridge) -> int:
+        """The tokens of a pass that holds several contexts."""
+        if self._chunks_together is None:
+            self._chunks_together = _chunks_together(bridge)
+        return self._chunks_together * self.size(device_of(bridge))
 
     def fit(self, device: torch.device, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """`attempt`, again and again with half the chunk, each time after `undo`."""
@@ -73,3 +85,31 @@ class Chunk:
                 stacklevel=2,
             )
         return result
+
+
+def _chunks_together(bridge: Bridge) -> int:
+    """A power of two, so that a little more free memory seldom changes how sums are rounded."""
+    if device_of(bridge).type == "cpu":
+        return _CPU_CHUNKS
+    devices = {weight.device for weight in bridge.original_model.parameters()}
+    room = min(map(_free_bytes, devices)) // 2
+    chunks = _MOST_GPU_CHUNKS
+    while chunks > 1 and chunks * GPU_CHUNK * _bytes_per_token(bridge) > room:
+        chunks //= 2
+    return chunks
+
+
+def _free_bytes(device: torch.device) -> int:
+    """Zero on a device that does not tell, such as Apple's."""
+    if device.type != "cuda":
+        return 0
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
+def _bytes_per_token(bridge: Bridge) -> int:
+    """At most: its own keys and values, two copies of the waiting ones, and its float32 logits."""
+    cfg = bridge.cfg
+    width = (cfg.n_key_value_heads or cfg.n_heads) * cfg.d_head
+    keys_and_values = 2 * len(bridge.blocks) * width * cfg.dtype.itemsize
+    return (1 + 2 * KEYS_PER_TOKEN) * keys_and_values + 3 * 4 * cfg.d_vocab

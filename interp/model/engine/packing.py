@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from jaxtyping import Bool, Int
 
+from interp.model.engine.tiles import Tile
 from interp.model.text.tokens import Ids, Tokens
 
 
@@ -41,7 +43,7 @@ class Pack:
 
     def after(self, chosen: Bool[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
         """The chosen rows, and those that follow one."""
-        return (self.visible(None)[:, self.cached :] & chosen).any(axis=1)
+        return (self._visible[:, self.cached :] & chosen).any(axis=1)
 
     def only(self, chosen: Bool[np.ndarray, " row"]) -> "Step":
         """The chosen rows, to be run again with the others' keys cached before theirs."""
@@ -52,11 +54,16 @@ class Pack:
             positions=self.positions[chosen],
             owners=self.owners[chosen],
             key_positions=self.key_positions[order],
-            own_keys=self.visible(None)[chosen][:, order],
+            tiles=[Tile.whole(self._visible[chosen][:, order])],
         )
 
-    def visible(self, window: int | None) -> Bool[np.ndarray, "row key"]:
-        """Which keys each token may attend to: those of its own prompt, within the window."""
+    @property
+    def tiles(self) -> list[Tile]:
+        return [Tile.whole(self._visible)]
+
+    @cached_property
+    def _visible(self) -> Bool[np.ndarray, "row key"]:
+        """Each token sees the keys of its own prompt."""
         size = len(self.ids)
         seen = np.zeros((size, self.cached + size), dtype=bool)
         seen[:, : self.cached] = True
@@ -64,8 +71,6 @@ class Pack:
             if parent >= 0:
                 seen[row] = seen[parent]
             seen[row, self.cached + row] = True
-        if window is not None:
-            seen &= self.positions[:, None] - self.key_positions < window
         return seen
 
     def children(self) -> dict[tuple[int, int], int]:
@@ -82,12 +87,42 @@ class Step:
     positions: Int[np.ndarray, " row"]
     owners: Int[np.ndarray, " row"]
     key_positions: Int[np.ndarray, " key"]
-    own_keys: Bool[np.ndarray, "row key"]
+    tiles: list[Tile]
+    """Each row is in one of them."""
 
-    def visible(self, window: int | None) -> Bool[np.ndarray, "row key"]:
-        if window is None:
-            return self.own_keys
-        return self.own_keys & (self.positions[:, None] - self.key_positions < window)
+
+def tiles_within(rows: Pack | Step, window: int | None) -> list[Tile]:
+    """As a layer with this sliding window sees them."""
+    key_positions = rows.key_positions
+    return [tile.within(window, rows.positions, key_positions) for tile in rows.tiles]
+
+
+def visible(rows: Pack | Step, window: int | None) -> Bool[np.ndarray, "row key"]:
+    """Which keys each row may attend to."""
+    seen = np.zeros((len(rows.ids), len(rows.key_positions)), dtype=bool)
+    for tile in tiles_within(rows, window):
+        seen[np.ix_(tile.rows, tile.keys)] = tile.visible
+    return seen
+
+
+def first_rows(packs: Sequence[Pack]) -> list[int]:
+    """Where each pack starts, if they lie `side_by_side`."""
+    return list(accumulate((len(pack.ids) for pack in packs[:-1]), initial=0))
+
+
+def side_by_side(packs: Sequence[Pack]) -> Step:
+    """Packs that each hold their own context, as one pass. No row sees another pack's keys."""
+    tiles = []
+    for pack, start in zip(packs, first_rows(packs), strict=True):
+        tiles += [Tile(start + tile.rows, start + tile.keys, tile.visible) for tile in pack.tiles]
+    positions = np.concatenate([pack.positions for pack in packs])
+    return Step(
+        ids=np.concatenate([pack.ids for pack in packs]),
+        positions=positions,
+        owners=np.concatenate([pack.owners for pack in packs]),
+        key_positions=positions,
+        tiles=tiles,
+    )
 
 
 def line(ids: Ids, cached: int = 0, rows: dict[int, list[int]] | None = None) -> Pack:

@@ -11,16 +11,18 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from transformers import DynamicCache
 
 from interp.errors import InterpError
 from interp.model.engine.bridge import Bridge, as_row, device_of
+from interp.model.engine.caches import SharedContexts, new_cache
 from interp.model.engine.calling import Unembedding, forward
 from interp.model.engine.edits import Edit
-from interp.model.engine.hook_points import changing_mask
-from interp.model.engine.kernels import fast_linears, fused_attention, swapped
+from interp.model.engine.fused import TiledAttention, fused_attention
+from interp.model.engine.hook_points import changing_mask, giving_mask
+from interp.model.engine.kernels import fast_linears, swapped
 from interp.model.engine.memory import Chunk
-from interp.model.engine.packing import Pack, Step, line
+from interp.model.engine.packing import Pack, Step, line, tiles_within, visible
+from interp.model.engine.skipping import mlp_only_at
 from interp.model.text.tokens import Ids
 
 T = TypeVar("T")
@@ -83,8 +85,14 @@ class Passes:
     """Runs packs through a model's first layers: as many as it is given `windows` for."""
 
     def __init__(
-        self, bridge: Bridge, windows: Sequence[int | None], chunk: Chunk, kernels: Kernels
+        self,
+        bridge: Bridge,
+        windows: Sequence[int | None],
+        chunk: Chunk,
+        kernels: Kernels,
+        shared: SharedContexts | None = None,
     ) -> None:
+        self._shared = shared if len(windows) == len(bridge.blocks) else None
         self._bridge, self._windows, self._kernels = bridge, windows, kernels
         self.linears = fast_linears(bridge.original_model) if kernels.onednn else {}
         self._chunk, self._device = chunk, device_of(bridge)
@@ -96,9 +104,26 @@ class Passes:
 
     def reading_chunk(self, reader: Reader | None) -> int:
         """For passes that unembed nothing. Fused attention holds no scores, so it has room."""
-        return self.chunk * (2 if self._fuses(reader) else 1)
+        return self.chunk * (2 if self.fuses(reader) else 1)
 
-    def _fuses(self, reader: Reader | None) -> bool:
+    @property
+    def budget(self) -> int:
+        """The tokens of a pass that holds several contexts."""
+        return self._chunk.budget(self._bridge)
+
+    @property
+    def shares_contexts(self) -> bool:
+        """Whether a context that no reader watches may come from an earlier experiment."""
+        return self._shared is not None and self._edit is None
+
+    def may_pack(self, reader: Reader | None) -> bool:
+        """Whether whole episodes may go into passes of `budget` tokens.
+
+        Only fused attention leaves out what lies between them.
+        """
+        return self.fuses(reader) and (reader is not None or not self.shares_contexts)
+
+    def fuses(self, reader: Reader | None = None) -> bool:
         """Fused attention skips the hooks inside it, so it is only for passes that need none."""
         if reader and reader.reads_attention:
             return False
@@ -108,7 +133,13 @@ class Passes:
 
     def fit(self, attempt: Callable[[], T], undo: Callable[[], None]) -> T:
         """If `attempt` runs out of memory, `undo` it and try again with half the chunk."""
-        return self._chunk.fit(self._device, attempt, undo)
+
+        def start_over() -> None:
+            if self._shared:
+                self._shared.clear()
+            undo()
+
+        return self._chunk.fit(self._device, attempt, start_over)
 
     def edited(self, edit: Edit | None) -> "Passes":
         """The same passes, under this edit."""
@@ -123,11 +154,16 @@ class Passes:
 
     def context(self, ids: Ids, reader: Reader | None) -> Any:
         """The keys and values of the tokens that all queries share."""
-        # Bare: a cache built from the config would evict the keys that fall outside a window.
-        cache = DynamicCache()
-        for piece in self.pieces(ids, reader):
-            self.run(piece, cache, reader)
-        return cache
+
+        def run() -> Any:
+            cache = new_cache()
+            for piece in self.pieces(ids, reader):
+                self.run(piece, cache, reader)
+            return cache
+
+        if self._shared and self.shares_contexts and reader is None:
+            return self._shared.get(ids, run)
+        return run()
 
     def pieces(self, ids: Ids, reader: Reader | None) -> Iterator[Pack]:
         """A context's tokens, a pass at a time."""
@@ -154,35 +190,61 @@ class Passes:
         hooks = reader(pack) if reader and isinstance(pack, Pack) else []
         reads_output = bool(reader and hooks and reader.reads_output)
         stop_at_layer = len(self._windows) if rows is None and not reads_output else None
-        bridge, first, fused = self._bridge, self._windows[0], self._fuses(reader)
-        if not fused and self._kernels.why_not_unfused:
-            raise InterpError(self._kernels.why_not_unfused)
-        masks = {window: self._mask(pack, window) for window in set(self._windows)}
+        bridge, fused = self._bridge, self.fuses(reader)
         with swapped(self.linears), ExitStack() as stack:
-            if fused:
-                stack.enter_context(fused_attention(bridge))
-            # The bridge takes one mask, so a layer with another window has its own swapped in.
-            for block, window in zip(bridge.blocks, self._windows, strict=False):
-                if window != first:
-                    stack.enter_context(changing_mask(block.attn, masks[window].to))
+            mask = stack.enter_context(self._tiled(pack) if fused else self._masked(pack))
             # After the masks, which it changes, and before the reader, which sees its changes.
             if self._edit:
                 stack.enter_context(self._edit.applied(pack, len(self._windows)))
             stack.enter_context(hooked(hooks))
+            if fused and not reads_output:
+                stack.enter_context(mlp_only_at(bridge.blocks[len(self._windows) - 1], rows or []))
             unembedding = None if rows is None else stack.enter_context(Unembedding(bridge, rows))
             output = forward(
                 bridge,
                 pack.ids,
                 fused=fused,
                 position_ids=as_row(pack.positions, bridge),
-                attention_mask=masks[first],
+                attention_mask=mask,
                 past_key_values=cache,
                 stop_at_layer=stop_at_layer,
             )
         return unembedding.of(output) if unembedding else None
 
+    @contextmanager
+    def _tiled(self, pack: Pack | Step) -> Iterator[None]:
+        """Fused attention. The tiles say what a row sees, so it needs no mask."""
+        on_cpu = self._device.type == "cpu"
+        by_window = {
+            window: TiledAttention(tiles_within(pack, window), on_cpu, self._kernels.onednn)
+            for window in set(self._windows)
+        }
+        with ExitStack() as stack:
+            by_layer = [by_window[window] for window in self._windows]
+            stack.enter_context(fused_attention(self._bridge, by_layer))
+            shape = (1, 1, len(pack.ids), len(pack.key_positions))
+            if self._edit and self._edit.masked_layers:
+                blank = torch.zeros(shape, dtype=self._bridge.cfg.dtype, device=self._device)
+                for layer in self._edit.masked_layers:
+                    stack.enter_context(giving_mask(self._bridge.blocks[layer].attn, blank))
+            yield
+
+    @contextmanager
+    def _masked(self, pack: Pack | Step) -> Iterator[Tensor]:
+        """The bridge's own attention, over every row and key."""
+        if self._kernels.why_not_unfused:
+            raise InterpError(self._kernels.why_not_unfused)
+        masks = {window: self._mask(pack, window) for window in set(self._windows)}
+        first = self._windows[0]
+        with ExitStack() as stack:
+            # The bridge takes one mask, so a layer with another window has its own swapped in.
+            for block, window in zip(self._bridge.blocks, self._windows, strict=False):
+                if window != first:
+                    stack.enter_context(giving_mask(block.attn, masks[window]))
+            yield masks[first]
+
     def _mask(self, pack: Pack | Step, window: int | None) -> Float[Tensor, "1 1 row key"]:
         """Additive, because eager attention adds a boolean mask as if it were numbers."""
         dtype = self._bridge.cfg.dtype
-        hidden = as_row(~pack.visible(window), self._bridge)[None]
+        hidden = as_row(~visible(pack, window), self._bridge)[None]
         return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min)

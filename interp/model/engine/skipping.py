@@ -1,6 +1,6 @@
-"""Starting a pass at a later layer, from what the blocks gave in an earlier pass."""
+"""Leaving out of a pass the layers that an earlier one ran, and rows that nothing reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -49,6 +49,22 @@ def starting_at(
 
     forwards = dict.fromkeys(bridge.blocks[: layer - 1], skip) | {last: skip_but_for_hook}
     return swapped(forwards, over=True)
+
+
+def mlp_only_at(block: Any, rows: Sequence[int]) -> AbstractContextManager[None]:
+    """For a pass's last block, unless a hook could see its other rows, which get zeros."""
+    if any(module._forward_hooks for module in (block, block.hook_out, *block.mlp.modules())):
+        return nullcontext()
+    whole_mlp = block.mlp.forward
+    chosen = sorted(set(rows))  # A row that was written twice would get its gradient twice.
+
+    def mlp(residual: torch.Tensor) -> torch.Tensor:
+        output = torch.zeros_like(residual)
+        if chosen:
+            output[:, chosen] = whole_mlp(residual[:, chosen])
+        return output
+
+    return swapped({block.mlp: mlp})
 
 
 def _rows_of(output: Any, rows: list[int] | slice) -> Any:

@@ -1,23 +1,23 @@
 """Queries that left their drafts, with the keys and values that they need to go on."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import DynamicCache
 
-from interp.model.engine.caches import columns
+from interp.model.engine.caches import columns, new_cache
 from interp.model.engine.logits import greedy
+from interp.model.engine.memory import KEYS_PER_TOKEN
 from interp.model.engine.packing import Step
 from interp.model.engine.passes import Passes
+from interp.model.engine.tiles import Tile
 from interp.model.text.completions import Completion
 
-# Waiting queries each attend over all waiting keys, masked or not. Past either number, the wasted
-# attention costs more than stepping them together saves.
-_MOST_KEYS, _MOST_PAIRS = 4096, 150_000
-# So that a chunk which was halved for want of memory also holds fewer keys.
-_KEYS_PER_ROW = 16
+# Without fused attention, each waiting query attends over all waiting keys, masked or not. Past
+# this many pairs, that costs more than stepping them together saves.
+_MOST_PAIRS = 150_000
 _WHOLE_CONTEXT = -1
 
 
@@ -27,21 +27,24 @@ class Waiting:
     def __init__(self) -> None:
         self._completions: list[Completion] = []
         self._next_positions: list[int] = []
-        self._contexts: set[int] = set()
-        self._keys: list[tuple[int, int, int]] = []
-        """Each key's context, its completion's index or `_WHOLE_CONTEXT`, and its position."""
+        self._keys_by_context: dict[int, list[int]] = defaultdict(list)
+        self._key_owners: list[int] = []
+        """The index of each key's completion, or `_WHOLE_CONTEXT`."""
+        self._key_positions: list[int] = []
         self._wanted_columns: list[int] = []
         self._caches: list[Any] = []
 
-    def add(self, completion: Completion, shared: int, its_columns: Sequence[int]) -> None:
-        """It needs its context's `shared` first columns of the pass's cache, and `its_columns`."""
+    def add(self, completion: Completion, shared: Sequence[int], own: Sequence[int]) -> None:
+        """It needs these columns of the pass's cache: its context's, and then its own."""
         context = completion.context_id
-        if context not in self._contexts:
-            self._contexts.add(context)
-            self._want(range(shared), context, _WHOLE_CONTEXT, first_position=0)
-        self._want(its_columns, context, len(self._completions), first_position=shared)
+        if context not in self._keys_by_context:
+            self._wanted_columns += shared
+            self._add_keys(context, _WHOLE_CONTEXT, range(len(shared)))
+        length = len(shared) + len(own)
+        self._wanted_columns += own
+        self._add_keys(context, len(self._completions), range(len(shared), length))
         self._completions.append(completion)
-        self._next_positions.append(shared + len(its_columns))
+        self._next_positions.append(length)
 
     def take_keys(self, cache: Any) -> None:
         """After a pass: copy the columns that were added from its cache."""
@@ -49,10 +52,11 @@ class Waiting:
             self._caches.append(columns(cache, self._wanted_columns))
             self._wanted_columns = []
 
-    def full(self, chunk: int) -> bool:
-        keys = len(self._keys)
-        too_many_keys = keys > min(_MOST_KEYS, _KEYS_PER_ROW * chunk)
-        return too_many_keys or keys * len(self._completions) > _MOST_PAIRS
+    def full(self, passes: Passes) -> bool:
+        keys, rows = len(self._key_owners), len(self._completions)
+        if not passes.fuses() and keys * rows > _MOST_PAIRS:
+            return True
+        return keys > KEYS_PER_TOKEN * passes.budget or rows > passes.chunk
 
     def step_to_the_end(self, passes: Passes) -> None:
         """Decode all together, one token per pass."""
@@ -63,12 +67,14 @@ class Waiting:
                 self._completions[index].ids.append(token)
                 self._next_positions[index] += 1
 
-    def _want(self, wanted: Sequence[int], context: int, owner: int, first_position: int) -> None:
-        self._wanted_columns += wanted
-        self._keys += [(context, owner, first_position + n) for n in range(len(wanted))]
+    def _add_keys(self, context: int, owner: int, positions: Sequence[int]) -> None:
+        count = len(self._key_owners)
+        self._keys_by_context[context] += range(count, count + len(positions))
+        self._key_owners += [owner] * len(positions)
+        self._key_positions += positions
 
-    def _joined_cache(self) -> DynamicCache:
-        joined = DynamicCache()
+    def _joined_cache(self) -> Any:
+        joined = new_cache()
         by_layer = zip(*(cache.layers for cache in self._caches), strict=True)
         for layer, pieces in enumerate(by_layer):
             keys = torch.cat([piece.keys for piece in pieces], dim=2)
@@ -80,15 +86,20 @@ class Waiting:
     def _next_step(self, live: list[int]) -> Step:
         """A row for each live completion's last token, which also becomes a key."""
         completions = [self._completions[index] for index in live]
-        contexts = [completion.context_id for completion in completions]
-        positions = [self._next_positions[index] for index in live]
-        self._keys += zip(contexts, live, positions, strict=True)
-        key_contexts, key_owners, key_positions = np.array(self._keys).T
-        of_its_context = np.equal.outer(contexts, key_contexts) & (key_owners == _WHOLE_CONTEXT)
+        rows_by_context = defaultdict(list)
+        for row, (index, completion) in enumerate(zip(live, completions, strict=True)):
+            rows_by_context[completion.context_id].append(row)
+            self._add_keys(completion.context_id, index, [self._next_positions[index]])
+
+        row_owners, key_owners, tiles = np.array(live), np.array(self._key_owners), []
+        for context, rows in rows_by_context.items():
+            keys = np.array(self._keys_by_context[context])
+            is_own = np.equal.outer(row_owners[rows], key_owners[keys])
+            tiles.append(Tile(np.array(rows), keys, is_own | (key_owners[keys] == _WHOLE_CONTEXT)))
         return Step(
             ids=np.array([completion.ids[-1] for completion in completions]),
-            positions=np.array(positions),
+            positions=np.array([self._next_positions[index] for index in live]),
             owners=np.array([completion.query_id for completion in completions]),
-            key_positions=key_positions,
-            own_keys=of_its_context | np.equal.outer(live, key_owners),
+            key_positions=np.array(self._key_positions),
+            tiles=tiles,
         )

@@ -33,5 +33,5 @@ def weights_digest(config: Any, tokenizer: Any, model: torch.nn.Module) -> str:
     settings = json.dumps(config.to_dict(), sort_keys=True, default=str)
     total = hashlib.sha256((settings + tokenizer.backend_tokenizer.to_str()).encode())
     for tensor in model.parameters():
-        total.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
+        total.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
     return total.hexdigest()

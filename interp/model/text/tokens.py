@@ -1,7 +1,7 @@
 """An episode as token ids.
 
-Whole prompts are tokenised, and the shared part is found in the ids: a context tokenised alone
-can end differently than it does in front of a query.
+The tokens are those of whole prompts, and the shared part is found in the ids: a context tokenised
+alone can end differently than it does in front of a query.
 """
 
 from bisect import bisect_right
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,12 @@ from interp.dataset.episode import Episode, Query
 from interp.dataset.labels import AnySpan, QuerySpan, Span
 from interp.errors import InterpError
 from interp.model.text.framing import Frame
-from interp.model.text.vocabulary import encode
+from interp.model.text.splicing import Encoded, encode_alike
 
 Ids = Int[np.ndarray, " _token"]
 
 IN_TEMPLATE = (-1, -1)
 """The bounds of a token of the chat template."""
-
-_BATCH = 64
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,9 @@ def tokenise(tokenizer: Any, episode: Episode, frame: Frame | None = None) -> To
     prompts: list[Ids] = []
     query_ends = []
     bounds: list[tuple[int, int]] = []
-    for text, shift, encoding in _encoded(tokenizer, episode, frame):
-        ids, ends = _ids_and_ends(encoding, len(text), frame.start)
+    framed = [frame.around(episode.context + query.text) for query in episode.queries]
+    encodings = _encoded(tokenizer, [text for text, _ in framed], frame.start)
+    for (text, shift), (ids, ends) in zip(framed, encodings, strict=True):
         query_start = max(len(episode.context) + shift, len(frame.head))
         query_end = len(text) - len(frame.tail)
         its_ends = ends[ends > query_start] - len(episode.context) - shift
@@ -115,14 +115,12 @@ def _spans_of_tokens(
     return found
 
 
-def _encoded(tokenizer: Any, episode: Episode, frame: Frame) -> Iterator[tuple[str, int, Any]]:
-    """Each prompt's framed text, how far the frame moves it, and its encoding."""
-    for start in range(0, len(episode.queries), _BATCH):
-        queries = episode.queries[start : start + _BATCH]
-        framed = [frame.around(episode.context + query.text) for query in queries]
-        encodings = encode(tokenizer, [text for text, _ in framed])
-        for (text, shift), encoding in zip(framed, encodings, strict=True):
-            yield text, shift, encoding
+def _encoded(tokenizer: Any, texts: list[str], start: tuple[int, ...]) -> Iterator[Encoded]:
+    """Each text's tokens, after the `start` tokens unless it begins with them."""
+    common = commonprefix(texts)  # noqa: RUF071 (they are texts, and not paths)
+    for ids, ends in encode_alike(tokenizer, common, [text[len(common) :] for text in texts]):
+        added = () if tuple(ids[: len(start)]) == start else start
+        yield Encoded(np.insert(ids, 0, added), np.pad(ends, (len(added), 0)))
 
 
 def _shared_length(prompts: list[Ids], query_lengths: list[int]) -> int:
@@ -133,17 +131,6 @@ def _shared_length(prompts: list[Ids], query_lengths: list[int]) -> int:
         if len(differing):
             shared = int(differing[0])
     return shared
-
-
-def _ids_and_ends(encoding: Any, length: int, start: tuple[int, ...]) -> tuple[Ids, Ids]:
-    """The ids, and the character at which each token ends."""
-    starts, ends = np.array(encoding.offsets, dtype=np.int64).reshape(-1, 2).T
-    # Some tokenizers report zero-width offsets; such a token runs up to the next one.
-    following = np.append(starts[1:], length)[: len(starts)]
-    ends = np.maximum.accumulate(np.where(ends > starts, ends, following))
-    ids = encoding.ids
-    added = [] if tuple(ids[: len(start)]) == start else list(start)
-    return np.array(added + ids, dtype=np.int64), np.pad(ends, (len(added), 0))
 
 
 def _bounds(ends: list[int], head: int, shift: int) -> list[tuple[int, int]]:

@@ -12,7 +12,8 @@ from transformers import AutoModelForCausalLM, DynamicCache
 import interp
 from interp.experiments.attention.analysis import label_tokens, own_kind_preference
 from interp.model.engine import memory
-from interp.model.text.tokens import _ids_and_ends, tokenise
+from interp.model.text.splicing import with_ends
+from interp.model.text.tokens import tokenise
 from interp.stats import ratio_of_means
 
 SMALL = {"task": "past-tense+swap", "k": 2, "kc": 1, "queries": 4, "contexts": 1}
@@ -146,7 +147,7 @@ def test_zero_width_offsets_still_cover_the_text(episode):
         ids, special_tokens_mask = encoding.ids, encoding.special_tokens_mask
         offsets = tuple((start, start) for start, _ in encoding.offsets)
 
-    ends = _ids_and_ends(Collapsed, len(episode.context), ())[1]
+    ends = with_ends(Collapsed, len(episode.context)).ends
     assert ends.tolist() == [end for _, end in encoding.offsets]
     labelled = label_tokens(episode, tokenise(tiny.tokenizer(), episode).prefix_bounds, [])
     assert labelled["example"].tolist()[:2] == [-1, 0]

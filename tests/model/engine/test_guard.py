@@ -38,10 +38,10 @@ def forget_the_window(monkeypatch):
 
 
 def let_queries_see_each_other(monkeypatch):
-    def causal(pack, _window):
+    def causal(pack):
         return torch.ones(len(pack.ids), len(pack.key_positions)).tril(pack.cached).bool().numpy()
 
-    monkeypatch.setattr(packing.Pack, "visible", causal)
+    monkeypatch.setattr(packing.Pack, "_visible", property(causal))
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def test_out_of_memory_halves_the_chunk_and_changes_no_number(job, episode, cram
 @pytest.mark.parametrize("when", range(6))
 @pytest.mark.filterwarnings("ignore:Out of memory")
 def test_out_of_memory_at_any_point_of_decoding(when, episode, cramped, monkeypatch):
-    monkeypatch.setattr(waiting, "_MOST_KEYS", 4096 if when % 2 else 200)
+    monkeypatch.setattr(waiting, "KEYS_PER_TOKEN", 4 if when % 2 else 0.2)
     model = tiny.pair("llama-gqa")[1]
     wanted = JOBS["score"](model, episode)
     cramped(lambda _, count: count == when)

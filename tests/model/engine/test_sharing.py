@@ -1,0 +1,84 @@
+"""Work that is done once for many: several contexts in a pass, and a context for many parts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+
+import interp
+from interp.model.engine import fused, passes
+from interp.model.engine.packing import line, side_by_side, trees, visible
+
+pytestmark = pytest.mark.usefixtures("terse")
+
+
+@pytest.fixture
+def rows_run(monkeypatch):
+    """The number of tokens in each pass from here on."""
+    sizes, forward = [], passes.Passes._forward
+
+    def counted(self, pack, *arguments, **options):
+        sizes.append(len(pack.ids))
+        return forward(self, pack, *arguments, **options)
+
+    monkeypatch.setattr(passes.Passes, "_forward", counted)
+    return sizes
+
+
+@pytest.mark.parametrize("name", ["llama-gqa", "mistral-window", "qwen2-window", "phi"])
+def test_contexts_that_share_a_pass_give_what_plain_does(name, rows_run, terse):
+    model = tiny.pair(name)[1]
+    episodes = [tiny.episode_of("x y\n" * length, "a", "b c") for length in (0, 1, 2, 9, 10, 40)]
+    rows_run.clear()
+    together = model.score(episodes)
+    assert len(rows_run) == terse
+    pd.testing.assert_frame_equal(together, model.score(episodes, layout="plain"), atol=1e-3)
+
+
+def test_no_tile_holds_two_contexts():
+    step = side_by_side([line(np.arange(length)) for length in (5, 300, 7)])
+    assert [tile.visible.shape for tile in step.tiles] == [(5, 5), (300, 300), (7, 7)]
+
+
+@pytest.mark.parametrize("window", [None, 20])
+@pytest.mark.parametrize("on_cpu", [True, False])
+@pytest.mark.parametrize("blocked_heads", [0, 1, 6])
+def test_tiles_give_the_attention_of_the_whole_mask(window, on_cpu, blocked_heads):
+    random = np.random.default_rng(0)
+    packs = []
+    for count in (1, 3, 4, 20, 70):
+        sequences = [random.integers(3, size=random.integers(1, 30)) for _ in range(count)]
+        packs += trees(sequences, cached=0, size=10_000)
+    step = side_by_side(packs)
+    rows = len(step.ids)
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, heads, rows, 8) for heads in (6, 2, 2))
+    hidden, blocked = torch.as_tensor(~visible(step, window)), None
+    if blocked_heads:
+        also_hidden = (torch.rand(1, blocked_heads, rows, rows) < 0.3) & ~torch.eye(rows).bool()
+        hidden, blocked = hidden | also_hidden, also_hidden * torch.finfo().min
+
+    scores = 0.3 * query @ key.repeat_interleave(3, dim=1).mT
+    wanted = scores.masked_fill(hidden, -torch.inf).softmax(-1) @ value.repeat_interleave(3, dim=1)
+    tiles = [tile.within(window, step.positions, step.key_positions) for tile in step.tiles]
+    onednn = tiny.pair("llama-gqa")[1].backend.verdict.onednn
+    got = fused.TiledAttention(tiles, on_cpu, onednn)(query, key, value, blocked, 0.3)
+    torch.testing.assert_close(got, wanted.transpose(1, 2), atol=1e-5, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_shared_context_is_run_once_and_changes_no_number(rows_run):
+    model = tiny.pair("llama-gqa")[1]
+    small = {"k": 2, "kc": 1, "queries": 2, "contexts": 1}
+    wanted = {run: run(model, **small).summary for run in (interp.knockout, interp.patch)}
+    episode = interp.task("past-tense+swap").episode(k=2, kc=1, queries=2)
+    with model.backend.sharing_contexts():
+        for run, summary in 2 * list(wanted.items()):
+            pd.testing.assert_frame_equal(run(model, **small).summary, summary, atol=1e-3)
+        totals = []
+        for _ in range(2):
+            rows_run.clear()
+            model.score(episode)
+            totals.append(sum(rows_run))
+    assert totals[0] - totals[1] == len(model.info.tokenise(episode).prefix)
