@@ -6,6 +6,7 @@ import tiny
 import torch
 
 import interp
+from interp.model.engine import fused
 
 pytestmark = pytest.mark.usefixtures("terse")
 
@@ -44,13 +45,13 @@ def test_a_callers_autocast_changes_no_number(layout, model, episode):
 
 
 def test_cudnn_attention_is_off_during_a_pass_only(model, episode, monkeypatch):
-    enabled, attend = [], torch.nn.functional.scaled_dot_product_attention
+    enabled, attend = [], fused.TiledAttention.__call__
 
     def watched(*arguments, **options):
         enabled.append(torch.backends.cuda.cudnn_sdp_enabled())
         return attend(*arguments, **options)
 
-    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    monkeypatch.setattr(fused.TiledAttention, "__call__", watched)
     model.capture(episode)
     assert enabled and not any(enabled)
     assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -71,11 +71,12 @@ def test_tiles_give_the_attention_of_the_whole_mask(window, on_cpu, blocked_head
 def test_a_shared_context_is_run_once_and_changes_no_number(rows_run):
     model = tiny.pair("llama-gqa")[1]
     small = {"k": 2, "kc": 1, "queries": 2, "contexts": 1}
-    wanted = {run: run(model, **small).summary for run in (interp.knockout, interp.patch)}
-    episode = interp.task("past-tense+swap").episode(k=2, kc=1, queries=2)
+    wanted = {run: run(model, **small).tables["summary"] for run in (interp.knockout, interp.patch)}
+    episode = interp.task("past-tense+swap").episode(k=3, kc=1, queries=2)  # A new context.
     with model.backend.sharing_contexts():
         for run, summary in 2 * list(wanted.items()):
-            pd.testing.assert_frame_equal(run(model, **small).summary, summary, atol=1e-3)
+            shared = run(model, **small).tables["summary"]
+            pd.testing.assert_frame_equal(shared, summary, atol=1e-3)
         totals = []
         for _ in range(2):
             rows_run.clear()
