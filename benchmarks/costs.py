@@ -12,7 +12,8 @@ import click
 import interp
 from interp.settings.model import DEFAULT_MODEL
 
-_KINDS = {"_linear_pointwise": "weight products", "mm": "weight products", "attention": "attention"}
+# Where attention runs as oneDNN products, those count as products.
+_KINDS = {"_linear_pointwise": "products", "mm": "products", "attention": "fused attention"}
 
 
 @contextmanager

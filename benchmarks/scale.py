@@ -1,4 +1,4 @@
-"""Capture at ten times the usual size: its time and memory, and whether the report opens.
+"""Time and memory at ten times the usual size, of capture and of the causal experiments.
 
 Each size runs in a process of its own, since a process's peak memory never falls.
 """
@@ -12,18 +12,29 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import click
 import torch
 from capture import distinct_tokens
+from timing import print_table
 
 import interp
+from interp import registry
 from interp.model.text.tokens import Tokens
 from interp.settings.model import DEFAULT_MODEL
 
 TASK = "past-tense+swap"
 # Examples of each simple task, and composite queries, to which as many simple ones are added.
 SIZES = [(10, 100), (10, 1000), (115, 100), (115, 1000)]
+# Memory depends on the size of a context and its queries, so the rest is as little as can be.
+LEAST_WORK: dict[str, dict[str, Any]] = {
+    "trace": {"layers": "10,20", "confirm": False},
+    "lens": {},
+    "attribute": {"confirm": 1, "random_heads": 0, "explain": 0},
+    "repair": {"steps": 1, "penalties": 0.35, "transfer": False, "layers": "18-20"},
+    "vectors": {"mixed": False, "layers": "10,20"},
+}
 _MB = 2**20
 
 
@@ -57,6 +68,17 @@ def measure(name: str, device: str, k: int, queries: int) -> list[float]:
     return [*sizes, seconds, operations(model, tokens), grown / _MB, (kept.nbytes + keys) / _MB]
 
 
+def measure_experiment(name: str, device: str, experiment: str, times: int) -> list[str]:
+    """One context, with this many times the usual examples and queries."""
+    warnings.simplefilter("ignore")
+    usual = registry.command(experiment).settings.of()
+    size = {"k": times * usual.k, "queries": times * usual.queries, "contexts": 1}
+    model, start = interp.load(name, device=device), time.perf_counter()
+    getattr(interp, experiment)(model, **size, **LEAST_WORK[experiment])
+    seconds, peak = time.perf_counter() - start, _peak() / _MB
+    return [experiment, str(size["k"]), str(size["queries"]), f"{seconds:.0f}", f"{peak:.0f}"]
+
+
 def open_report(name: str, device: str, k: int, queries: int) -> str:
     from playwright.sync_api import sync_playwright
 
@@ -76,22 +98,36 @@ def open_report(name: str, device: str, k: int, queries: int) -> str:
         )
 
 
+def print_captures(pool: ProcessPoolExecutor, name: str, device: str) -> None:
+    columns = ["context", "queries", "seconds", "x time", "x work", "MB added", "MB needed"]
+    print("".join(f"{column:>11}" for column in columns))
+    first = None
+    for size in SIZES:
+        shared, queries, seconds, work, *memory = pool.submit(measure, name, device, *size).result()
+        first = first or (seconds, work)
+        row = [shared, queries, seconds, seconds / first[0], work / first[1], *memory]
+        print("".join(f"{value:11.1f}" for value in row), flush=True)
+    print(pool.submit(open_report, name, device, *SIZES[-1]).result())
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--model", "name", default=DEFAULT_MODEL)
 @click.option("--device", default="auto")
-def main(name: str, device: str) -> None:
-    columns = ["context", "queries", "seconds", "x time", "x work", "MB added", "MB needed"]
-    print("".join(f"{column:>11}" for column in columns))
-    spawn, first = multiprocessing.get_context("spawn"), None
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        for size in SIZES:
-            shared, queries, seconds, work, *memory = pool.submit(
-                measure, name, device, *size
-            ).result()
-            first = first or (seconds, work)
-            row = [shared, queries, seconds, seconds / first[0], work / first[1], *memory]
-            print("".join(f"{value:11.1f}" for value in row), flush=True)
-        print(pool.submit(open_report, name, device, *SIZES[-1]).result())
+@click.argument("jobs", nargs=-1, type=click.Choice(["capture", *LEAST_WORK]))
+def main(name: str, device: str, jobs: tuple[str, ...]) -> None:
+    jobs = jobs or ("capture", *LEAST_WORK)
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        if "capture" in jobs:
+            print_captures(pool, name, device)
+        rows = (
+            pool.submit(measure_experiment, name, device, job, times).result()
+            for job in jobs
+            if job != "capture"
+            for times in (1, 10)
+        )
+        print_table(["Experiment", "k", "Queries", "Seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ from interp.model.engine.tiles import Tile
 _CPU_ROWS = 128
 # From this many rows on, a CPU's tile is worth calls of its own.
 _MANY_ROWS = 48
+# PyTorch's fused kernel multiplies by MKL, which is at its best only on Intel's processors.
+_MKL_IS_FAST = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 class TiledAttention:
@@ -32,7 +34,7 @@ class TiledAttention:
     def __init__(self, tiles: Sequence[Tile], on_cpu: bool, onednn: bool) -> None:
         if on_cpu:
             tiles = [piece for tile in tiles for piece in tile.cut(_CPU_ROWS)]
-        self._groups, self._onednn = _grouped(tiles, on_cpu), onednn
+        self._groups, self._onednn = _grouped(tiles, on_cpu), onednn and not _MKL_IS_FAST
         self._placed: dict[torch.device, tuple[list[_Batch], Tensor]] = {}
 
     def __call__(
@@ -134,7 +136,7 @@ def _by_products(
     mask: Float[Tensor, "#head row key"],
     scaling: float,
 ) -> Float[Tensor, "head row d_head"]:
-    """Sooner than PyTorch's fused kernel on a CPU, whose products are MKL's."""
+    """Sooner than PyTorch's fused kernel on AMD's processors."""
     by_kv_head = (len(key), -1)
     queries = (query * scaling).unflatten(0, by_kv_head)
     masks = mask.expand(len(query), -1, -1).unflatten(0, by_kv_head)

@@ -42,9 +42,10 @@ def test_no_tile_holds_two_contexts():
 
 
 @pytest.mark.parametrize("window", [None, 20])
-@pytest.mark.parametrize("on_cpu", [True, False])
+@pytest.mark.parametrize("device", ["Intel", "AMD", "GPU"])
 @pytest.mark.parametrize("blocked_heads", [0, 1, 6])
-def test_tiles_give_the_attention_of_the_whole_mask(window, on_cpu, blocked_heads):
+def test_tiles_give_the_attention_of_the_whole_mask(window, device, blocked_heads, monkeypatch):
+    monkeypatch.setattr(fused, "_MKL_IS_FAST", device == "Intel")
     random = np.random.default_rng(0)
     packs = []
     for count in (1, 3, 4, 20, 70):
@@ -63,7 +64,7 @@ def test_tiles_give_the_attention_of_the_whole_mask(window, on_cpu, blocked_head
     wanted = scores.masked_fill(hidden, -torch.inf).softmax(-1) @ value.repeat_interleave(3, dim=1)
     tiles = [tile.within(window, step.positions, step.key_positions) for tile in step.tiles]
     onednn = tiny.pair("llama-gqa")[1].backend.verdict.onednn
-    got = fused.TiledAttention(tiles, on_cpu, onednn)(query, key, value, blocked, 0.3)
+    got = fused.TiledAttention(tiles, device != "GPU", onednn)(query, key, value, blocked, 0.3)
     torch.testing.assert_close(got, wanted.transpose(1, 2), atol=1e-5, rtol=0)
 
 
