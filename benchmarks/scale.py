@@ -71,7 +71,7 @@ def measure(name: str, device: str, k: int, queries: int) -> list[float]:
 def measure_experiment(name: str, device: str, experiment: str, times: int) -> list[str]:
     """One context, with this many times the usual examples and queries."""
     warnings.simplefilter("ignore")
-    usual = registry.command(experiment).settings.of()
+    usual: Any = registry.command(experiment).settings.of()
     size = {"k": times * usual.k, "queries": times * usual.queries, "contexts": 1}
     model, start = interp.load(name, device=device), time.perf_counter()
     getattr(interp, experiment)(model, **size, **LEAST_WORK[experiment])
