@@ -5,8 +5,8 @@ An experiment is a package of these modules, each imported only when it is neede
 - `settings` has `COMMAND`, which describes its options.
 - `run` has `run(model, settings)`, which measures and saves. Only this one may import torch.
 - `report` has `draw(run)`. It may have `curves(runs)` and `MEASURES` for `compare`, `answer(run)`
-  for `study`, `method(run)` and `interventions(run)` for a `Result`, and `NUMBERS`, which names the
-  file of each figure whose numbers are not in `summary.csv`.
+  and `marks(run)` for `study`, `method(run)` and `interventions(run)` for a `Result`, and
+  `NUMBERS`, which names the file of each figure whose numbers are not in `summary.csv`.
 - `comparison` is optional. It has `COMPARISON`, an `interp.report.comparison.Comparison`, whose
   functions give `compare` more than curves: `tables(runs, warn)` to save, `draw(tables)` to show
   them, `cautions(runs, differing)` to warn, and `accuracy(run)` to line up the model's scores.
@@ -41,8 +41,8 @@ EXPERIMENTS = {
     "trace": "interp.experiments.trace",
     "lens": "interp.experiments.lens",
     "attribute": "interp.experiments.attribute",
-    "repair": "interp.experiments.repair",
     "vectors": "interp.experiments.vectors",
+    "repair": "interp.experiments.repair",
     "sweep": "interp.experiments.sweep",
     "study": "interp.experiments.study",
 }

@@ -41,6 +41,11 @@ def movement(row: pd.Series, change: str) -> str:
     return f"changes by {amount}, too little to tell after correcting for the number of tests"
 
 
+def clearly_helps(rows: pd.DataFrame, change: str) -> pd.Series:
+    """Where this change is a gain that is clear of zero."""
+    return rows[f"{change}_clear"] & (rows[change] > 0)
+
+
 def with_intervals(rows: pd.DataFrame, change: str) -> list[str]:
     """Each row's change as text."""
     return [

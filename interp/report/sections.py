@@ -37,6 +37,8 @@ class Report:
     """Those of a study's parts that had to be drawn for its own report."""
     anchors: list[str] = field(default_factory=list)
     """The section that each of the first findings leads to."""
+    opens_with_section: bool = False
+    """Whether the page shows the first section above the findings."""
     command: str | None = None
     """A command line that makes the run again."""
     can_rerun: bool = False

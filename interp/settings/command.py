@@ -23,6 +23,8 @@ PROMPT_OPTIONS = (
     "layout",
 )
 """The options of `study` that nearly every part takes."""
+TASK_OPTIONS = tuple(name for name in PROMPT_OPTIONS if name != "prompts")
+"""The same, for a part that takes no prompts of a user's."""
 
 
 class Need(StrEnum):

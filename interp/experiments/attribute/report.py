@@ -9,6 +9,7 @@ from interp.experiments.attribute.analysis import TOGETHER, tested_heads
 from interp.report import style
 from interp.report.changes import FILLED, changes_table, forest, other_task_sections
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark, blocking_marks
 from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -95,6 +96,17 @@ def method(run: RunData) -> str:
         f"exactly on fresh contexts. {verdicts.removal(run)} "
         f"{on_intervals(tested['contexts'].min())}"
     )
+
+
+def answer(run: RunData) -> str:
+    """For `study`."""
+    return verdicts.short_answer(run)
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: the strongest heads, as blocked on fresh contexts."""
+    tested = tested_heads(run.tables["summary"])
+    return blocking_marks(tested[tested["stage"] == Stage.CONFIRM])
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

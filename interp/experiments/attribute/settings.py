@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from interp.settings.axes import Axis
-from interp.settings.command import Command
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import TransferSettings
 from interp.settings.output import Names
 
@@ -45,4 +45,10 @@ COMMAND = Command(
     AttributeSettings,
     "Trace errors to single examples and heads.",
     defines_measure=("method", "block", "query_kind"),
+    in_study=StudyPart(
+        "Which examples and heads mislead?",
+        options=(*PROMPT_OPTIONS, "layers"),
+        figures=("confirmed", "examples"),
+        needs=(Need.ANSWERS, Need.SIMPLE_EXAMPLES),
+    ),
 )

@@ -1,25 +1,21 @@
 """What the numbers of `attribute` say, in words."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import pandas as pd
 
 from interp.experiments.attribute.analysis import TOGETHER, rank_correlation, tested_heads
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
-from interp.report.changes import on_other_task, what_changed
+from interp.report.changes import clearly_helps, on_other_task, what_changed
 from interp.runs.data import RunData
 from interp.stages import Fixed, Stage
 
 
 def findings(run: RunData) -> Iterator[str]:
     summary, method = run.tables["summary"], run.settings["method"]
-    baseline = summary[summary["condition"] == Fixed.BASELINE].iloc[0]
-    yield (
-        f"{removal(run)} Without that, accuracy on {baseline['queries']:.0f} fresh "
-        f"{run.settings['query_kind']} queries is {style.estimate(baseline, 'accuracy')}, with "
-        "the answer forced."
-    )
+    yield _what_was_removed(run)
     tested = tested_heads(summary)
     yield from of_heads(tested, method)
     for _, row in summary[summary["condition"] == TOGETHER].iterrows():
@@ -30,10 +26,19 @@ def findings(run: RunData) -> Iterator[str]:
     if method == "direct":
         yield _sum_of_parts(run.tables["parts"])
     yield from on_other_task(run)
-    fresh = sorted(run.tables["results"]["context_id"].unique())
-    yield from seen_words(run.episodes[: fresh[0]], [run.episodes[number] for number in fresh])
-    if not run.own_prompts:
-        yield from one_word_pool(len(fresh))
+    yield from _cautions(run)
+
+
+def short_answer(run: RunData) -> str:
+    """For the gradient: the heads in which blocking clearly helps, and one query's example."""
+    tested = tested_heads(run.tables["summary"])
+    helps = clearly_helps(tested, "accuracy_change") | clearly_helps(tested, "logp_change")
+    verdict = "No head is confirmed to mislead."
+    if helps.any():
+        verdict = f"Blocking clearly helps in {'; '.join(tested.loc[helps, 'condition'])}."
+    first_head = islice(of_heads(tested, run.settings["method"]), 1)
+    first_query = islice(_of_examples(run), 1)
+    return " ".join([verdict, _what_was_removed(run), *first_head, *first_query, *_cautions(run)])
 
 
 def removal(run: RunData) -> str:
@@ -64,6 +69,23 @@ def of_heads(tested: pd.DataFrame, method: str) -> Iterator[str]:
             f"In {len(random)} random heads, the log-probability changes by between {least:+z.2f} "
             f"and {most:+z.2f}."
         )
+
+
+def _what_was_removed(run: RunData) -> str:
+    summary = run.tables["summary"]
+    baseline = summary[summary["condition"] == Fixed.BASELINE].iloc[0]
+    return (
+        f"{removal(run)} Without that, accuracy on {baseline['queries']:.0f} fresh "
+        f"{run.settings['query_kind']} queries is {style.estimate(baseline, 'accuracy')}, with "
+        "the answer forced."
+    )
+
+
+def _cautions(run: RunData) -> Iterator[str]:
+    fresh = sorted(run.tables["results"]["context_id"].unique())
+    yield from seen_words(run.episodes[: fresh[0]], [run.episodes[number] for number in fresh])
+    if not run.own_prompts:
+        yield from one_word_pool(len(fresh))
 
 
 def _agreement(tested: pd.DataFrame) -> Iterator[str]:

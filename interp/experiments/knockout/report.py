@@ -15,6 +15,7 @@ from interp.experiments.knockout.effects import (
 from interp.report import style
 from interp.report.changes import other_task_sections
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark, blocking_marks
 from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -92,6 +93,11 @@ def method(run: RunData) -> str:
         f"and decoded {settings['query_kind']} queries greedily. Changes are paired by query, and "
         f"called clear after Bonferroni's correction. {on_intervals(contexts)}"
     )
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: the layers and heads that were blocked on fresh contexts."""
+    return blocking_marks(effects_of(run).confirmed)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

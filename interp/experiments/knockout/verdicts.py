@@ -7,7 +7,7 @@ import pandas as pd
 from interp.experiments.knockout.effects import Effects, effects_of, episodes_of, fresh_queries
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
-from interp.report.changes import on_other_task, what_changed
+from interp.report.changes import clearly_helps, on_other_task, what_changed
 from interp.report.wording import ONE_CONTEXT
 from interp.runs.data import ALL, RunData
 from interp.skew import LEAST_CONTEXTS
@@ -67,7 +67,7 @@ def cause_of_errors(run: RunData) -> str:
 def verdict(effects: Effects) -> str:
     """Whether blocking helps anywhere. `what_blocking_did` quotes a row that this rests on."""
     for change, cause in _CAUSES.items():
-        if _helps(effects.confirmed, change).any():
+        if clearly_helps(effects.confirmed, change).any():
             return cause
     contexts = effects.baseline["contexts"]
     if contexts == 1:
@@ -88,16 +88,12 @@ def what_blocking_did(effects: Effects) -> Iterator[str]:
     for _, rows in sorts:
         quoted = {0}
         for change in _CAUSES:
-            helps = _helps(rows, change)
+            helps = clearly_helps(rows, change)
             if helps.any():
                 quoted.add(helps.argmax())
                 break
         for place in sorted(quoted):
             yield _in_one_condition(rows.iloc[place], effects.scan)
-
-
-def _helps(rows: pd.DataFrame, change: str) -> pd.Series:
-    return rows[f"{change}_clear"] & (rows[change] > 0)
 
 
 def _commonest_error(unblocked: pd.DataFrame) -> str:

@@ -1,6 +1,6 @@
 """The report of `lens`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import cycle
 
 import pandas as pd
@@ -10,6 +10,7 @@ from interp.experiments.lens import verdicts
 from interp.experiments.lens.names import ANSWER, INPUT
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark
 from interp.report.methods import layers_of, on_intervals
 from interp.report.panels import panels, place
 from interp.report.prompt import prompt_section
@@ -69,6 +70,19 @@ def method(run: RunData) -> str:
         f"strings: {', '.join(summary['tracked'].unique())}. Each has the same string of another "
         f"query as its control. {on_intervals(summary['contexts'].max())}"
     )
+
+
+def answer(run: RunData) -> str:
+    """For `study`."""
+    return verdicts.short_answer(run)
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: where the answer clearly outranks its control, at the place where it is due."""
+    for _, row in verdicts.answer_where_due(run.tables["summary"]).iterrows():
+        outranks = row["against_control"] > 0
+        measured = f"probability {style.estimate(row, 'probability')}"
+        yield Mark("the answer shows", row["layer"], outranks, row["probability"], measured)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

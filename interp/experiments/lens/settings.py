@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from interp.errors import InterpError
-from interp.settings.command import Command
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import CausalSettings
 from interp.settings.positions import in_query_text
 from interp.settings.prompts import CHAIN_STYLES
@@ -62,4 +62,10 @@ COMMAND = Command(
     LensSettings,
     "Follow the answer and its steps through the layers.",
     defines_measure=("query_kind",),
+    in_study=StudyPart(
+        "Where does the information flow?",
+        options=(*PROMPT_OPTIONS, "layers"),
+        figures=("ranks",),
+        needs=(Need.ANSWERS,),
+    ),
 )

@@ -21,14 +21,24 @@ def findings(run: RunData) -> Iterator[str]:
     position = main_position(summary)
     for _, rows in summary[summary["position"] == position].groupby("tracked", sort=False):
         yield _of_string(rows)
-    for name in filter(is_step, summary["tracked"].unique()):
-        yield order_of(summary[summary["tracked"] == name])
+    yield from _orders(summary)
     yield from _ambiguities(tracked)
     if "gap" in run.tables:
         yield _gap(run.tables["gap"].iloc[0])
     yield ABSENCE
     if not run.own_prompts:
         yield from one_word_pool(summary["contexts"].max())
+
+
+def short_answer(run: RunData) -> str:
+    """Where the answer shows, and whether a step shows before it."""
+    summary = run.tables["summary"]
+    sentences = [_of_string(answer_where_due(summary)), *_orders(summary), ABSENCE]
+    return f"In the logit lens: {' '.join(sentences)}"
+
+
+def answer_where_due(summary: pd.DataFrame) -> pd.DataFrame:
+    return summary[(summary["position"] == main_position(summary)) & (summary["tracked"] == ANSWER)]
 
 
 def main_position(summary: pd.DataFrame) -> str:
@@ -63,6 +73,11 @@ def order_of(step: pd.DataFrame) -> str:
             " Inside the query, a token can rank high just for resembling the one that is there."
         )
     return text
+
+
+def _orders(summary: pd.DataFrame) -> Iterator[str]:
+    for name in filter(is_step, summary["tracked"].unique()):
+        yield order_of(summary[summary["tracked"] == name])
 
 
 def _of_string(rows: pd.DataFrame) -> str:

@@ -1,6 +1,6 @@
 """The report of `probe`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from interp.experiments.probe.evidence import (
     ALPHA,
     ONE_SKILL,
     baseline_accuracy,
+    clearly_above,
     constant,
     curve,
     passes,
@@ -18,6 +19,7 @@ from interp.experiments.probe.evidence import (
 from interp.experiments.probe.verdicts import short_answer, verdicts
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark
 from interp.report.methods import layers_of
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -89,6 +91,24 @@ def method(run: RunData) -> str:
 def answer(run: RunData) -> str:
     """For `study`: a short answer that says no more than the tests show."""
     return short_answer(with_wide_intervals(run).tables["summary"])
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: where the matched probe beats chance, and the answer's first token too."""
+    summary, target = with_wide_intervals(run).tables["summary"], run.settings["target"]
+    rows = curve(summary, Design.MATCHED, target)
+    by_answer = baseline_accuracy(summary, Design.MATCHED, target, Features.ANSWER_TOKEN)
+    if by_answer is None:
+        return
+    tests = {
+        "reads the query's kind": passes(rows),
+        "beats the answer's token": clearly_above(rows, by_answer),
+    }
+    for claim, passed in tests.items():
+        for index, row in rows.iterrows():
+            above_chance = max(0, row["accuracy"] - row["chance"])
+            measured = f"accuracy {style.estimate(row, 'accuracy')}"
+            yield Mark(claim, row["layer"], passed[index], above_chance, measured)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -1,5 +1,7 @@
 """The report of `repair`, and the repair that a run holds."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -9,12 +11,23 @@ from interp.experiments.repair.names import SAME_TASK, Trial
 from interp.model.interventions import Repair
 from interp.report import style
 from interp.report.changes import FILLED, changes_table, forest
+from interp.report.curves import Curves, Measure, curve_rows, over_depth
 from interp.report.methods import layers_of, on_intervals
 from interp.report.panels import head_maps
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
 from interp.stages import Fixed
+
+_FACTORS = ("sharpness", "gain")
+
+MEASURES = {
+    "repair": Measure(
+        "Where each repair acts",
+        "mean size of the base-2 logarithms",
+        "How far a layer's factors are from 1. A large one does not show that the layer matters.",
+    ),
+}
 
 NUMBERS = {"factors": "arrays.safetensors"}
 
@@ -89,6 +102,23 @@ def interventions(run: RunData) -> list[Repair]:
     return [Repair(layers, arrays["sharpness"], arrays["gain"], name, arrays["weights_sample"])]
 
 
+def answer(run: RunData) -> str:
+    """For `study`."""
+    return verdicts.short_answer(run)
+
+
+def curves(runs: Mapping[str, RunData]) -> Curves:
+    """What `compare` overlays."""
+    return over_depth(runs, _curves_of)
+
+
+def _curves_of(run: RunData) -> Curves:
+    for name in _FACTORS:
+        sizes = np.abs(np.log2(run.arrays[name])).mean(axis=1)
+        rows = pd.DataFrame({"layer": run.arrays["layers"], "size": sizes})
+        yield curve_rows(rows.assign(size_low=np.nan, size_high=np.nan), "size", "repair", name)
+
+
 def _accuracy_bars(same: pd.DataFrame) -> go.Figure:
     figure = go.Figure()
     tones = dict(zip(Trial, style.SERIES, strict=False))
@@ -106,7 +136,7 @@ def _accuracy_bars(same: pd.DataFrame) -> go.Figure:
 
 def _factor_maps(run: RunData) -> go.Figure:
     maps = {}
-    for name in ("sharpness", "gain"):
+    for name in _FACTORS:
         grid = pd.DataFrame(np.log2(run.arrays[name]), index=run.arrays["layers"])
         rows = grid.stack().rename_axis(["layer", "head"]).rename("log2").reset_index()
         maps[name] = style.head_map(rows, "log2", middle=0)

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from interp.errors import InterpError
 from interp.settings.axes import Axis
-from interp.settings.command import Command
+from interp.settings.command import TASK_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import CausalSettings
 from interp.settings.prompts import AnyTask, Examples
 
@@ -46,4 +46,13 @@ class RepairSettings(CausalSettings):
         return self
 
 
-COMMAND = Command(RepairSettings, "Fit two numbers per head to mend the errors, and test that.")
+COMMAND = Command(
+    RepairSettings,
+    "Fit two numbers per head to mend the errors, and test that.",
+    in_study=StudyPart(
+        "Can it be mended?",
+        options=(*TASK_OPTIONS, "layers"),
+        figures=("accuracy", "transfer"),
+        needs=(Need.TASK,),
+    ),
+)

@@ -7,7 +7,7 @@ import pandas as pd
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.experiments.repair.names import SAME_TASK, Trial
 from interp.report.cautions import one_word_pool, seen_words
-from interp.report.changes import movement, what_changed
+from interp.report.changes import clearly_helps, movement, what_changed
 from interp.runs.data import RunData
 from interp.stages import Fixed
 
@@ -39,6 +39,23 @@ def findings(run: RunData) -> Iterator[str]:
         for caution in seen_words(fitted_on, [run.episodes[number] for number in numbers]):
             yield f"With {test}: {caution}"
     yield from one_word_pool(len(contexts[SAME_TASK]))
+
+
+def short_answer(run: RunData) -> str:
+    """What the repair does to each kind, and any clear harm to accuracy on other prompts."""
+    summary = run.tables["summary"]
+    repaired = summary[summary["condition"] == Trial.REPAIRED]
+    is_same = repaired["test"] == SAME_TASK
+    verdict = "No gain in composite accuracy is confirmed."
+    if clearly_helps(repaired[is_same & (repaired["kind"] == COMPOSITE)], "accuracy_change").any():
+        verdict = "It mends some composite errors."
+    is_harmed = repaired["accuracy_change_clear"] & (repaired["accuracy_change"] < 0)
+    harms = [
+        f"With {row['test']}, {row['kind']} accuracy {movement(row, 'accuracy_change')}."
+        for _, row in repaired[is_harmed & ~is_same].iterrows()
+    ]
+    same_task = on_same_task(summary[summary["test"] == SAME_TASK])
+    return " ".join([verdict, *same_task, *harms, LIMITS])
 
 
 def on_same_task(rows: pd.DataFrame) -> Iterator[str]:

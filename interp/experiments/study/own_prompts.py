@@ -14,13 +14,15 @@ from interp.settings.command import Need
 def usable_parts(
     settings: StudySettings, episodes: Sequence[Episode]
 ) -> tuple[tuple[str, ...], list[str]]:
-    """The parts to run, and a note on each default part that is left out."""
+    """The parts to run, and a note on each one that is left out. One that was named must run."""
+    is_all = settings.parts == tuple(study_parts())
+    were_named = "parts" in settings.model_fields_set and not is_all
     parts, notes = [], []
     for part in settings.parts:
         unmet = [need for need in study_parts()[part].needs if not _is_met(need, episodes)]
         if not unmet:
             parts.append(part)
-        elif "parts" in settings.model_fields_set:
+        elif were_named:
             raise InterpError(f"The part {part} needs {unmet[0]}.")
         else:
             notes.append(f"The part {part} is left out: it needs {unmet[0]}.")

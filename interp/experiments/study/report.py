@@ -7,6 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from interp import registry
+from interp.experiments.study.overview import marks_table, overview_section
 from interp.experiments.study.parts import ACCURACY, study_parts
 from interp.experiments.study.questions import current_answers, joined_answers
 from interp.report import style
@@ -29,6 +30,9 @@ def draw(run: RunData) -> Report:
     reports = {name: registry.draw(part) for name, part in run.parts.items() if name != ACCURACY}
     summary = current_answers(run)
     findings, anchors, sections = [], [], []
+    marks = marks_table(run.parts)
+    if len(marks):
+        sections.append(overview_section(marks, run.model["n_layers"]))
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
         title = f"{number}. {question}"
         text = joined_answers(rows)
@@ -49,6 +53,7 @@ def draw(run: RunData) -> Report:
         incomplete=any(summary["error"]),
         parts=reports,
         anchors=anchors,
+        opens_with_section=len(marks) > 0,
     )
 
 

@@ -1,4 +1,4 @@
-"""`study`: the other experiments on one loaded model, as answers to five questions."""
+"""`study`: the other experiments on one loaded model, as answers to a few questions."""
 
 import uuid
 import warnings
@@ -13,6 +13,7 @@ from interp.dataset.files.own_prompts import given_episodes
 from interp.dataset.tasks.definition import COMPOSITE
 from interp.errors import InterpError
 from interp.experiments.resuming import run_key
+from interp.experiments.study.overview import marks_table
 from interp.experiments.study.own_prompts import usable_parts
 from interp.experiments.study.parts import ACCURACY, experiment_of, study_parts
 from interp.experiments.study.progress import Progress, check_out
@@ -36,6 +37,8 @@ _NOT_REACHED = "The study was stopped before this part ended."
 @takes(StudySettings)
 def study(model: Any = DEFAULT_MODEL, **options: Any) -> Result:
     """Measure accuracy, probes, similarity, attention and knockout, with one model load.
+
+    `parts="all"` adds tracing, the logit lens, attribution, task vectors and a repair.
 
     Args:
         model: One from `interp.load`, or anything that `interp.load` takes.
@@ -129,6 +132,8 @@ class _Study:
             | {"answer": self._answers.get(part, ""), "error": error}
             for part, error in self.errors.items()
         )
+        parts = {part: self.parts[part] for part in self.errors if part in self.parts}
+        marks = marks_table(parts)
         return RunData(
             command="study",
             settings=self._recorded,
@@ -138,9 +143,9 @@ class _Study:
             versions=library_versions(),
             warnings=self._notes + self._warnings(),
             episodes=[],
-            tables={"summary": summary},
+            tables={"summary": summary} | ({"marks": marks} if len(marks) else {}),
             arrays={},
-            parts={part: self.parts[part] for part in self.errors if part in self.parts},
+            parts=parts,
             inputs=stored_inputs(self._settings),
         )
 

@@ -25,6 +25,8 @@ _FOR_TASKS = {
 
 def _in_order(names: tuple[str, ...]) -> tuple[str, ...]:
     known = study_parts()
+    if names == ("all",):
+        return tuple(known)
     for name in names:
         if name not in known:
             raise unknown("part", name, known)
@@ -37,7 +39,8 @@ class StudyChoice(Settings):
         None, description="Your own prompts, in place of a task, for the parts that can use them."
     )
     parts: Annotated[Names, AfterValidator(_in_order)] = Field(
-        DEFAULT_PARTS, description="The parts to run."
+        DEFAULT_PARTS,
+        description="The parts to run. all adds trace, lens, attribute, vectors and repair.",
     )
     k: int = CausalSettings.like("k", 10)
     sweep_k: Annotated[Axis[Examples], AfterValidator(lambda ks: tuple(sorted(ks)))] = Field(
@@ -117,7 +120,7 @@ class StudySettings(Resumable, EngineSettings, StudyChoice, ModelChoice):
 
 COMMAND = Command(
     StudySettings,
-    "Answer five questions about a model and a task, in one report.",
+    "Answer five questions about a model and a task, or nine, in one report.",
     epilog="Each part is a run folder inside the study's. Run the same command again to resume. "
     f"The exit code is {INCOMPLETE} if some parts failed.",
     resumes=True,

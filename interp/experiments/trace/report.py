@@ -9,6 +9,7 @@ from interp.experiments.trace.analysis import CELL, has_shares, strongest
 from interp.recovery import has_gap
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark
 from interp.report.methods import layers_of, on_confirmation
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -64,6 +65,22 @@ def method(run: RunData) -> str:
         f"layer at a time, in {layers_of(run)}. We report the share recovered of the answer's "
         f"log-probability. {on_confirmation(run)}"
     )
+
+
+def answer(run: RunData) -> str:
+    """For `study`."""
+    return verdicts.short_answer(run)
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: the cells that were copied again on fresh contexts."""
+    fresh = run.tables.get("confirmed")
+    if fresh is None or not has_gap(fresh.iloc[0]):
+        return
+    for _, row in fresh.iterrows():
+        claim = f"copying at {row['place']} {'helps' if row['recovered'] > 0 else 'hurts'}"
+        measured = f"share recovered {style.estimate(row, 'recovered')}"
+        yield Mark(claim, row["layer"], row["clear"], row["recovered"], measured, row["head"])
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from interp.errors import InterpError
-from interp.settings.command import Command
+from interp.settings.command import PROMPT_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import CausalSettings, HeadText
 from interp.settings.model import SITES, Site
 from interp.settings.output import Names
@@ -88,4 +88,10 @@ COMMAND = Command(
     TraceSettings,
     "Map where the answer's information is, by layer and token.",
     defines_measure=("site", "corrupt", "symbol", "query_kind", "target"),
+    in_study=StudyPart(
+        "Where does the information flow?",
+        options=(*PROMPT_OPTIONS, "layers"),
+        figures=("map", "confirmed"),
+        needs=(Need.ANSWERS, Need.CONTEXT),
+    ),
 )

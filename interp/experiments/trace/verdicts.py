@@ -22,8 +22,7 @@ _MOST_CELLS = 4
 def findings(run: RunData) -> Iterator[str]:
     summary, fresh = run.tables["summary"], run.tables.get("confirmed")
     first = (summary if fresh is None else fresh).iloc[0]
-    corruption = _CORRUPTIONS.get(run.settings.get("corrupt", ""), "Your corruption")
-    lowered = f"{corruption} lowers the answer's log-probability by {_number(first, 'gap')}."
+    lowered = _lowered(run, first)
     if not has_gap(first):
         yield f"{lowered} That is not clearly above zero, so no share of it is claimed."
     elif fresh is None:
@@ -38,6 +37,26 @@ def findings(run: RunData) -> Iterator[str]:
         yield from seen_words(clean[:in_scan], clean[in_scan:])
     if not run.own_prompts:
         yield from one_word_pool(first["contexts"])
+
+
+def short_answer(run: RunData) -> str:
+    """The gap, and how the share changes at each place's largest step."""
+    summary, fresh = run.tables["summary"], run.tables.get("confirmed")
+    if fresh is None or not has_gap(fresh.iloc[0]):
+        return " ".join(findings(run))
+    moves = []
+    for place, scanned in summary.groupby("place", sort=False):
+        step = largest_step(scanned)[CELL].merge(fresh)
+        if len(step):
+            before, after = (row for _, row in step.iterrows())
+            moves.append(
+                f"At the {place}, copying back recovers {_number(before)} of that in layer "
+                f"{before['layer']}, and {_number(after)} in layer {after['layer']}."
+            )
+    if not moves:
+        return " ".join(findings(run))
+    steps = "These are the scan's largest steps, measured again on fresh contexts."
+    return " ".join([_lowered(run, fresh.iloc[0]), *moves, steps])
 
 
 def at_place(fresh: pd.DataFrame, scanned: pd.DataFrame, site: str) -> str:
@@ -60,6 +79,11 @@ def cell_name(row: pd.Series) -> str:
     if row["head"] == ALL:
         return f"layer {row['layer']}"
     return f"layer {row['layer']}, head {row['head']}"
+
+
+def _lowered(run: RunData, row: pd.Series) -> str:
+    corruption = _CORRUPTIONS.get(run.settings.get("corrupt", ""), "Your corruption")
+    return f"{corruption} lowers the answer's log-probability by {_number(row, 'gap')}."
 
 
 def _against_control(row: pd.Series) -> str:

@@ -11,6 +11,7 @@ from interp.experiments.vectors.placing import placed
 from interp.model.interventions import Patch, Steer
 from interp.report import style
 from interp.report.curves import Curves, Measure, curve_rows, over_depth
+from interp.report.marks import Mark
 from interp.report.methods import layers_of
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
@@ -97,6 +98,21 @@ def interventions(run: RunData) -> list[Patch | Steer]:
     layer = int(table["layer"].iloc[row])
     vector = run.arrays["vectors"][row, run.arrays["layers"].tolist().index(layer)]
     return [placed(vector, layer, run.settings["method"], run.settings["every_token"])]
+
+
+def answer(run: RunData) -> str:
+    """For `study`."""
+    return verdicts.short_answer(run)
+
+
+def marks(run: RunData) -> Iterator[Mark]:
+    """For `study`: each kind's own vector, in the layer that it took."""
+    summary = run.tables["summary"]
+    is_own = (summary["condition"] == Condition.VECTOR) & (summary["vector"] == summary["kind"])
+    for _, row in summary[is_own].iterrows():
+        kind, measured = row["kind"], f"zero-shot accuracy {style.estimate(row, 'accuracy')}"
+        works = verdicts.works(run, kind, kind)
+        yield Mark(f"{kind} beats a random one", row["layer"], works, row["accuracy"], measured)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from interp.errors import InterpError
 from interp.settings.axes import Axis
-from interp.settings.command import Command
+from interp.settings.command import TASK_OPTIONS, Command, Need, StudyPart
 from interp.settings.experiments import CausalSettings
 from interp.settings.prompts import MOST_EXAMPLES, AnyTask, Examples
 
@@ -72,8 +72,16 @@ class VectorsSettings(CausalSettings):
         return self
 
 
+_STUDY_OPTIONS = [name for name in TASK_OPTIONS if name not in ("style", "describe")]
+
 COMMAND = Command(
     VectorsSettings,
     "Test whether a composite's vector is the sum of its skills' vectors.",
     defines_measure=("method", "every_token"),
+    in_study=StudyPart(
+        "Do the skills' vectors add up?",
+        options=(*_STUDY_OPTIONS, "layers"),
+        figures=("accuracy", "mixed"),
+        needs=(Need.TASK,),
+    ),
 )

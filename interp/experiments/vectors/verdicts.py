@@ -15,6 +15,7 @@ LIMITS = (
     "Each vector is one mean over contexts, and the intervals hold for that vector. One that fails "
     "shows only that this way of reading and placing it fails."
 )
+_CONTROLS = 3
 
 
 def findings(run: RunData) -> Iterator[str]:
@@ -25,9 +26,8 @@ def findings(run: RunData) -> Iterator[str]:
     for kind, vector in tests:
         if vector == kind:
             yield on_own_vector(run, kind)
-    for kind, vector in tests:
-        if vector not in (kind, *run.skills):
-            yield on_sum(run, kind, vector)
+    for kind, vector in _sums(run):
+        yield on_sum(run, kind, vector)
     if "slides" in run.tables:
         yield on_slide(run)
         yield on_restoring(run.tables["restored"])
@@ -36,6 +36,19 @@ def findings(run: RunData) -> Iterator[str]:
     fresh = [run.episodes[number] for number in run.tables["results"]["context_id"].unique()]
     yield from seen_words(run.episodes[:first_fresh], fresh)
     yield from one_word_pool(run.settings["contexts"])
+
+
+def short_answer(run: RunData) -> str:
+    """The composite's own vector, and each sum. A sum says little unless the former works."""
+    sums = _sums(run)
+    if any(len(beaten(run, kind, vector)) == _CONTROLS for kind, vector in sums):
+        verdict = "At least in part: a sum clearly beats all three controls."
+    elif works(run, COMPOSITE, COMPOSITE):
+        verdict = "Not shown: no sum clearly beats all three controls."
+    else:
+        verdict = "Not known: even the composite's own vector is not shown to work."
+    own = on_own_vector(run, COMPOSITE)
+    return " ".join([verdict, own, *(_scores(run, kind, vector) for kind, vector in sums)])
 
 
 def beaten(run: RunData, kind: str, vector: str) -> list[Condition]:
@@ -129,6 +142,12 @@ def on_restoring(restored: pd.DataFrame) -> str:
         f"{accuracy[Condition.RANDOM]:.2f}, and one from shuffled outputs "
         f"{accuracy[Condition.SHUFFLED]:.2f}."
     )
+
+
+def _sums(run: RunData) -> list[tuple[str, str]]:
+    """Each combined vector, after the kind of query that it is tested on."""
+    tests = run.tables["summary"][["kind", "vector"]].drop_duplicates().to_numpy()
+    return [(kind, vector) for kind, vector in tests if vector not in (kind, *run.skills)]
 
 
 def _scores(run: RunData, kind: str, vector: str) -> str:
