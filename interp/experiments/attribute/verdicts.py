@@ -30,15 +30,15 @@ def findings(run: RunData) -> Iterator[str]:
 
 
 def short_answer(run: RunData) -> str:
-    """For the gradient: the heads in which blocking clearly helps, and one query's example."""
+    """For the gradient: the heads in which blocking clearly helps, and the worst example."""
     tested = tested_heads(run.tables["summary"])
     helps = clearly_helps(tested, "accuracy_change") | clearly_helps(tested, "logp_change")
     verdict = "No head is confirmed to mislead."
     if helps.any():
         verdict = f"Blocking clearly helps in {'; '.join(tested.loc[helps, 'condition'])}."
     first_head = islice(of_heads(tested, run.settings["method"]), 1)
-    first_query = islice(_of_examples(run), 1)
-    return " ".join([verdict, _what_was_removed(run), *first_head, *first_query, *_cautions(run)])
+    sentences = [_what_was_removed(run), *first_head, *_most_misleading(run), *_cautions(run)]
+    return " ".join([verdict, *sentences])
 
 
 def removal(run: RunData) -> str:
@@ -106,6 +106,17 @@ def _of_examples(run: RunData) -> Iterator[str]:
             f"To {query.text!r:.80} the model says {most['output']!r:.60}, {verdict}. Masking "
             f"example {most['example'] + 1} ({most['kind']}) changes the answer's log-probability "
             f"most, by {most['masked']:+z.2f}. Deleting it gives {most['deleted']:+z.2f}."
+        )
+
+
+def _most_misleading(run: RunData) -> Iterator[str]:
+    examples = run.tables["examples"]
+    for worst in examples[examples["masked"] > 0].nlargest(1, "masked").itertuples():
+        query = run.episodes[worst.context_id].queries[worst.query_id]
+        yield (
+            f"Among the queries explained singly, masking example {worst.example + 1} "
+            f"({worst.kind}) helps most: for {query.text!r:.80}, by {worst.masked:+z.2f} in "
+            f"log-probability. Deleting it gives {worst.deleted:+z.2f}."
         )
 
 

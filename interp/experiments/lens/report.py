@@ -1,5 +1,6 @@
 """The report of `lens`."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import cycle
 
@@ -81,8 +82,9 @@ def marks(run: RunData) -> Iterator[Mark]:
     """For `study`: where the answer clearly outranks its control, at the place where it is due."""
     for _, row in verdicts.answer_where_due(run.tables["summary"]).iterrows():
         outranks = row["against_control"] > 0
-        measured = f"probability {style.estimate(row, 'probability')}"
-        yield Mark("the answer shows", row["layer"], outranks, row["probability"], measured)
+        lead = max(0, math.log(row["control_rank"] / row["rank"]))
+        measured = f"rank {row['rank']:,.0f}, and its control {row['control_rank']:,.0f}"
+        yield Mark("the answer outranks its control", row["layer"], outranks, lead, measured)
 
 
 def curves(runs: Mapping[str, RunData]) -> Curves:

@@ -1,6 +1,6 @@
 """The figure that opens a long study: what each part has confirmed, along the model's depth."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -36,7 +36,8 @@ def marks_table(parts: Mapping[str, RunData]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["part", *Mark._fields])
 
 
-def overview_section(marks: pd.DataFrame, n_layers: int) -> Section:
+def overview_section(marks: pd.DataFrame, layers: Sequence[int]) -> Section:
+    """`layers` are those that were studied, in rising order."""
     figure = go.Figure()
     names: list[str] = []
     tones = cycle(style.SERIES)
@@ -46,9 +47,9 @@ def overview_section(marks: pd.DataFrame, n_layers: int) -> Section:
             figure.add_trace(_row_of_dots(of_claim, len(names), tone, largest))
             names.append(f"{part}: {claim}")
     style.named_rows(figure, pd.Series(names))
-    figure.update_xaxes(
-        title_text="layer", range=[-0.7, n_layers - 0.3], dtick=1 + n_layers // 16, zeroline=False
-    )
+    first, last = layers[0], layers[-1]
+    figure.update_xaxes(title_text="layer", range=[first - 0.7, last + 0.7], zeroline=False)
+    figure.update_xaxes(dtick=1 + (last - first) // 16)
     style.styled(figure, 100 + 38 * len(names)).update_layout(showlegend=False)
     return Section("overview", "Where the parts point", figure, _READING, numbers="marks.csv")
 

@@ -14,6 +14,7 @@ from interp.report import style
 from interp.report.panels import accuracy_bars
 from interp.report.sections import Report, Section
 from interp.runs.data import RunData
+from interp.settings.layers import pick_layers
 
 _ANSWER = Markup('<p class="finding">{}</p>')
 
@@ -32,7 +33,8 @@ def draw(run: RunData) -> Report:
     findings, anchors, sections = [], [], []
     marks = marks_table(run.parts)
     if len(marks):
-        sections.append(overview_section(marks, run.model["n_layers"]))
+        layers = pick_layers(run.settings["layers"], run.model["n_layers"])
+        sections.append(overview_section(marks, layers))
     for number, (question, rows) in enumerate(summary.groupby("question", sort=False), 1):
         title = f"{number}. {question}"
         text = joined_answers(rows)

@@ -99,7 +99,7 @@ def test_a_dot_is_filled_and_named_only_by_what_is_confirmed():
         blocked(9, 2, 0.8, False),
     ]
     marks = pd.DataFrame(blocking_marks(pd.DataFrame(fresh))).assign(part="knockout")
-    figure = overview_section(marks, 30).body
+    figure = overview_section(marks, range(30)).body
     assert figure.layout.yaxis.ticktext == (
         "knockout: blocking in a layer hurts",
         "knockout: blocking in a head helps",
