@@ -74,7 +74,7 @@ def measure_experiment(name: str, device: str, experiment: str, times: int) -> l
     usual: Any = registry.command(experiment).settings.of()
     size = {"k": times * usual.k, "queries": times * usual.queries, "contexts": 1}
     model, start = interp.load(name, device=device), time.perf_counter()
-    getattr(interp, experiment)(model, **size, **LEAST_WORK[experiment])
+    getattr(interp, experiment)(model, task=TASK, **size, **LEAST_WORK[experiment])
     seconds, peak = time.perf_counter() - start, _peak() / _MB
     return [experiment, str(size["k"]), str(size["queries"]), f"{seconds:.0f}", f"{peak:.0f}"]
 

@@ -4,6 +4,7 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -37,8 +38,8 @@ def race(
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """In Markdown, as the docs hold it."""
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(row), "|")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(row), "|", flush=True)
     print(flush=True)
 
 
