@@ -15,7 +15,6 @@ LIMITS = (
     "Each vector is one mean over contexts, and the intervals hold for that vector. One that fails "
     "shows only that this way of reading and placing it fails."
 )
-_CONTROLS = 3
 
 
 def findings(run: RunData) -> Iterator[str]:
@@ -41,7 +40,7 @@ def findings(run: RunData) -> Iterator[str]:
 def short_answer(run: RunData) -> str:
     """The composite's own vector, and each sum. A sum says little unless the former works."""
     sums = _sums(run)
-    if any(len(beaten(run, kind, vector)) == _CONTROLS for kind, vector in sums):
+    if any(_beats_every_control(run, kind, vector) for kind, vector in sums):
         verdict = "At least in part: a sum clearly beats all three controls."
     elif works(run, COMPOSITE, COMPOSITE):
         verdict = "Not shown: no sum clearly beats all three controls."
@@ -144,6 +143,10 @@ def on_restoring(restored: pd.DataFrame) -> str:
     )
 
 
+def _beats_every_control(run: RunData, kind: str, vector: str) -> bool:
+    return works(run, kind, vector) and Condition.SHUFFLED in beaten(run, kind, vector)
+
+
 def _sums(run: RunData) -> list[tuple[str, str]]:
     """Each combined vector, after the kind of query that it is tested on."""
     tests = run.tables["summary"][["kind", "vector"]].drop_duplicates().to_numpy()
@@ -154,7 +157,7 @@ def _scores(run: RunData, kind: str, vector: str) -> str:
     row = _of_test(run.tables["summary"], kind, vector).set_index("condition").loc[Condition.VECTOR]
     if not works(run, kind, vector):
         verdict = "It is not shown to beat both no vector and a random one."
-    elif Condition.SHUFFLED in beaten(run, kind, vector):
+    elif _beats_every_control(run, kind, vector):
         verdict = "It clearly beats all three controls."
     else:
         verdict = (
