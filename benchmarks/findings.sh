@@ -1,0 +1,61 @@
+#!/bin/sh
+# The runs behind docs/findings.md, in float32. Each line stands alone.
+set -e
+small=HuggingFaceTB/SmolLM2-135M
+medium=HuggingFaceTB/SmolLM2-360M
+large=HuggingFaceTB/SmolLM2-1.7B
+
+run() {
+    name=$1
+    shift
+    interp-run "$@" --out "runs/findings/$name"
+}
+
+# --- The mechanism. Seed 2 had no part in finding the leads.
+mechanism() {
+    size=$1
+    model=$2
+    for task in past-tense+swap plus-one+capitalization past-tense+capitalization; do
+        on="--model $model --task $task --seed 2"
+        run "attribute-$size-$task" attribute $on
+        run "trace-$size-$task" trace $on --places example-answer
+        run "repair-$size-$task" repair $on --penalties 0.35 --no-transfer --steps 24 --contexts 8
+    done
+    for task in past-tense+swap past-tense+capitalization; do
+        run "lens-$size-$task" lens --model $model --task $task --seed 2 --contexts 8
+    done
+    on="--model $model --seed 2 --no-mixed --layers 14-27"
+    run "vectors-$size" vectors $on
+    run "vector-heads-$size" vectors $on --method heads
+}
+mechanism 135M $small
+mechanism 360M $medium
+for task in plus-one+capitalization past-tense+capitalization; do
+    run "transfer-$task" knockout --task $task --seed 2 --no-scan --layers 20 --heads 5,6 --no-controls
+done
+
+# --- Table 3 and Figure 7, at the paper's kc.
+chains() {
+    on="--model $2 --kc 2 --seed 0,1 --queries $3"
+    run "chains-$1" sweep $on --style vanilla,expcot --k 2,30
+    run "layouts-$1" sweep $on --style vanilla,cot,expcot,expcot-steps --k 30
+    run "described-$1" sweep $on --style vanilla,expcot --k 30 --describe false,true
+}
+chains 135M $small 50
+chains 360M $medium 50
+chains 1.7B $large 30
+run kc-1.7B sweep --model $large --style vanilla --k 2 --kc 2,10 --seed 0,1 --queries 30
+
+# --- Figures 5, 16 and 17, in the layers at the depths of the paper's.
+inside() {
+    for task in opposition+swap opposition+past-tense; do
+        run "sim-$1-$task" layer-sim --model $2 --task $task --layers $3 --contexts 6 --queries 20
+    done
+    run "attention-$1" attention --model $2 --task past-tense+swap --layers $4 --position mean \
+        --contexts 8 --queries 6 --no-score
+}
+inside 135M $small 14,16,18 11,14,17
+inside 360M $medium 15,17,19 12,15,18
+inside 1.7B $large 11,13,14 9,11,13
+run sim-1.7B-bfloat16 layer-sim --model $large --task opposition+past-tense --layers 11,13,14 \
+    --queries 20 --no-score --dtype bfloat16
