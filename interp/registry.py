@@ -127,8 +127,12 @@ def methods(run: "RunData") -> str:
 
     if run.command not in EXPERIMENTS:
         raise InterpError(f"A {run.command} run has no methods paragraph.")
-    modules = [(report_module(each.command), each) for each in run.parts.values() or [run]]
-    measured = [module.method(each) for module, each in modules if hasattr(module, "method")]
+    parts = run.parts.values() if run.parts else [run]
+    measured = []
+    for part in parts:
+        report = report_module(part.command)
+        if hasattr(report, "method"):
+            measured.append(report.method(part))
     return " ".join([on_model(run), on_prompts(run), *measured])
 
 

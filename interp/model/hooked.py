@@ -193,10 +193,11 @@ class HookedModel:
             return pd.DataFrame(rows)
 
         episodes, tokenizer = runner.tokenised, self.tokenizer
-        first, *others = by_episode
-        if others:
-            first = {site: torch.cat([each[site] for each in (first, *others)]) for site in first}
-        return Activations(first, layers, runner.layout, describe)
+        reads = list(by_episode)
+        tensors = reads[0]
+        if len(reads) > 1:
+            tensors = {site: torch.cat([read[site] for read in reads]) for site in tensors}
+        return Activations(tensors, layers, runner.layout, describe)
 
     def _prepare(
         self,

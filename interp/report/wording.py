@@ -1,8 +1,40 @@
-"""Words for what an interval does and does not show."""
+"""Words that several reports share: for intervals, layers, heads and classes of output."""
+
+from collections.abc import Iterable
 
 import pandas as pd
 
+from interp.runs.data import ALL
+
 ONE_CONTEXT = "One context cannot tell."
+OUTPUT_CLASSES = (
+    "Each output is the composite's answer, one skill's answer, a copy of the input, partial (only "
+    "some words or skills done), or other."
+)
+
+
+def head_name(layer: int, head: int) -> str:
+    return f"layer {layer}, head {head}"
+
+
+def layer_or_head(row: pd.Series) -> str:
+    """For a row whose `head` is one, or `ALL`."""
+    if row["head"] == ALL:
+        return f"layer {row['layer']}"
+    return head_name(row["layer"], row["head"])
+
+
+def layer_ranges(chosen: Iterable[int]) -> str:
+    """Such as `layers 3, 18–29`."""
+    layers = sorted(chosen)
+    firsts = [layer for layer in layers if layer - 1 not in layers]
+    lasts = [layer for layer in layers if layer + 1 not in layers]
+    ranges = [
+        str(first) if first == last else f"{first}–{last}"
+        for first, last in zip(firsts, lasts, strict=True)
+    ]
+    noun = "layers" if len(layers) > 1 else "layer"
+    return f"{noun} {', '.join(ranges)}"
 
 
 def side(row: pd.Series, value: str, middle: float, below: str, above: str, unclear: str) -> str:

@@ -106,7 +106,9 @@ class Case:
     def _leaving(self, whole: Expression, words: Collection[str] | None, most: int) -> list[str]:
         """With these words free to stay unchanged, or all. With the phrase skills, and without."""
         slots = slots_in(whole)
-        lax = [replace(each, skill=_optional(each.skill, words)) for each in self.operators]
+        lax = [
+            replace(operator, skill=_optional(operator.skill, words)) for operator in self.operators
+        ]
         word_slots = [slot for slot in slots if isinstance(self.operators[slot].skill, WordSkill)]
         results = evaluate(whole, lax, slots, most)
         if len(word_slots) < len(slots):

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.paired import paired_effects
+from interp.report.wording import head_name
 from interp.runs.data import ALL
 from interp.skew import ROUNDING, SkewedMeans
 from interp.stages import Stage
@@ -15,10 +16,6 @@ from interp.stages import Stage
 HEAD = ["layer", "head"]
 TOGETHER = "all strong heads with a positive estimate"
 _LEAST_CORRELATION, _MOST_FACTOR = 0.7, 2.0
-
-
-def head_name(layer: int, head: int) -> str:
-    return f"layer {layer}, head {head}"
 
 
 def by_head(

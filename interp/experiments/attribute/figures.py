@@ -6,10 +6,10 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from interp.dataset.episode import Episode
-from interp.experiments.attribute.analysis import head_name
 from interp.report import style
 from interp.report.panels import panels, place
 from interp.report.prompt import card, cards, example_heading
+from interp.report.wording import head_name
 from interp.runs.data import ALL
 from interp.stages import Stage
 

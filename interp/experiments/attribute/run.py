@@ -25,6 +25,7 @@ from interp.model.interventions import Block
 from interp.model.runner import Runner
 from interp.outcome import Outcome
 from interp.paired import paired_effects
+from interp.report.wording import head_name
 from interp.result import Result
 from interp.runs.data import ALL
 from interp.settings.base import takes
@@ -180,7 +181,7 @@ def _conditions(scanned: pd.DataFrame, settings: AttributeSettings) -> list[_Con
     random = seeded.shuffled(others, settings.seed, "random heads")[: settings.random_heads]
     conditions = [_Condition(Stage.CONFIRM, Fixed.BASELINE.value, [])]
     for stage, heads in ((Stage.CONFIRM, best), (Stage.CONTROL, random)):
-        conditions += [_Condition(stage, analysis.head_name(*head), [head]) for head in heads]
+        conditions += [_Condition(stage, head_name(*head), [head]) for head in heads]
     helping = [head for head in best if means[head] > 0]
     if settings.method == "gradient" and len(helping) > 1:
         conditions.append(_Condition(Stage.CONFIRM, analysis.TOGETHER, helping))

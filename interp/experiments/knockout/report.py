@@ -19,16 +19,11 @@ from interp.report.marks import Mark, blocking_marks
 from interp.report.methods import layers_of, on_intervals
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
+from interp.report.wording import OUTPUT_CLASSES
 from interp.runs.data import RunData
 from interp.stages import Fixed, Stage
 
 _MOST_OUTPUTS = 15
-_SOURCES = {
-    "query": "the query",
-    "answer": "the answer",
-    "both": "the query and its answer",
-    "all": "every other token",
-}
 
 MEASURES = {
     "knockout": Measure(
@@ -86,11 +81,12 @@ def method(run: RunData) -> str:
     chosen = "We blocked"
     if settings["scan"]:
         chosen = "A scan on other contexts chose layers and heads. There, we blocked"
+    source = verdicts.SOURCES[settings["source"]]
     parts = f" (parts: {', '.join(settings['parts'])})" if settings["parts"] else ""
     return (
         f"{chosen} attention to the {', '.join(settings['block'])} examples{parts} from "
-        f"{_SOURCES[settings['source']]}, within {layers_of(run)} (heads: {settings['heads']}), "
-        f"and decoded {settings['query_kind']} queries greedily. Changes are paired by query, and "
+        f"{source}, within {layers_of(run)} (heads: {settings['heads']}), and decoded "
+        f"{settings['query_kind']} queries greedily. Changes are paired by query, and "
         f"called clear after Bonferroni's correction. {on_intervals(contexts)}"
     )
 
@@ -135,11 +131,7 @@ def _classes_section(classes: pd.DataFrame) -> Section:
     if set(classes["class"]) <= {"answer", "other"}:
         reading = "Each output is the right answer, or other. Hover for the change."
     else:
-        reading = (
-            "Each output is the composite's answer, one skill's answer, a "
-            "copy of the input, partial (only some words or skills done), or other. Hover for the "
-            "change."
-        )
+        reading = f"{OUTPUT_CLASSES} Hover for the change."
     return Section("classes", "What the model answers", figures.class_bars(classes), reading)
 
 

@@ -25,6 +25,7 @@ from interp.model.interventions import Block
 from interp.model.runner import Runner
 from interp.outcome import Outcome
 from interp.paired import paired_effects
+from interp.report.wording import head_name
 from interp.result import Result
 from interp.runs.store import Rows
 from interp.settings.base import takes
@@ -155,7 +156,9 @@ class _Trials:
         """Decode the answers under each condition."""
 
         def decode(batch: Runner) -> tuple[Rows, int]:
-            rows = [each.labels() | row for each in conditions for row in self._decode(batch, each)]
+            rows = []
+            for condition in conditions:
+                rows += [condition.labels() | row for row in self._decode(batch, condition)]
             return rows, batch.count_idle([self._block])
 
         idle = 0
@@ -192,7 +195,7 @@ class _Trials:
 
     def _in_head(self, layer: int, head: int) -> Condition:
         block = replace(self._block, layers=layer, heads=head)
-        return Condition(Stage.HEAD_SCAN, f"layer {layer}, head {head}", block, layer, head)
+        return Condition(Stage.HEAD_SCAN, head_name(layer, head), block, layer, head)
 
     def _force(self, runner: Runner, conditions: Sequence[Condition], label: str) -> None:
         def force(batch: Runner) -> Rows:

@@ -17,7 +17,7 @@ _CAUSES = {
     "accuracy_change": "Attention to simple examples causes some.",
     "logp_change": "Attention to simple examples makes the right answer less likely.",
 }
-_SOURCES = {"query": "the query", "answer": "the answer", "both": "the query and the answer"}
+SOURCES = {"query": "the query", "answer": "the answer", "both": "the query and the answer"}
 
 
 def findings(run: RunData, effects: Effects) -> Iterator[str]:
@@ -118,7 +118,7 @@ def _what_was_blocked(run: RunData, baseline: pd.Series) -> str:
     if settings["parts"]:
         blocked = f"the {' and '.join(settings['parts'])} parts of {blocked}"
     return (
-        f"Attention from {_SOURCES[settings['source']]} to {blocked} is blocked. Without that, "
+        f"Attention from {SOURCES[settings['source']]} to {blocked} is blocked. Without that, "
         f"accuracy on {baseline['queries']} fresh {settings['query_kind']} queries is "
         f"{style.estimate(baseline, 'accuracy')}."
     )

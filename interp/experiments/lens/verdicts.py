@@ -7,6 +7,7 @@ import pandas as pd
 from interp.experiments.lens.names import ANSWER, INPUT, LAST, is_step
 from interp.report import style
 from interp.report.cautions import one_word_pool
+from interp.report.wording import layer_ranges
 from interp.runs.data import RunData
 from interp.skew import LEAST_CONTEXTS
 
@@ -56,7 +57,7 @@ def order_of(step: pd.DataFrame) -> str:
     if ahead.empty:
         return f"Nowhere does {name} clearly outrank both its control and the answer."
     where = [
-        f"{_spoken(position)} in {_layers(rows['layer'])}"
+        f"{_spoken(position)} in {layer_ranges(rows['layer'])}"
         for position, rows in ahead.groupby("position", sort=False)
     ]
     text = f"The token of {name} clearly outranks both its control and the answer's at "
@@ -66,7 +67,7 @@ def order_of(step: pd.DataFrame) -> str:
     behind = step[(step["position"] == due) & (step["against_answer"] < 0)]
     overtaken = behind[behind["layer"] > last_ahead]
     if len(overtaken):
-        later = _layers(overtaken["layer"])
+        later = layer_ranges(overtaken["layer"])
         text += f" At {_spoken(due)}, the answer then clearly outranks it in {later}."
     if (ahead["position"] != due).any():
         text += (
@@ -92,7 +93,7 @@ def _of_string(rows: pd.DataFrame) -> str:
         return f"{text} No other query gives it a control."
     text += f" Its control ranks {best['control_rank']:,.0f} there"
     if len(above):
-        return f"{text}, and it clearly outranks that in {_layers(above['layer'])}."
+        return f"{text}, and it clearly outranks that in {layer_ranges(above['layer'])}."
     if best["contexts"] < LEAST_CONTEXTS:
         return f"{text}. A test needs {LEAST_CONTEXTS} contexts."
     return f"{text}, and it clearly outranks that in no layer."
@@ -131,13 +132,3 @@ def _spoken(name: str) -> str:
     if name in (ANSWER, INPUT, LAST):
         return f"the {name}"
     return name if is_step(name) else repr(name)
-
-
-def _layers(layers: pd.Series) -> str:
-    """Such as "layers 3, 18 to 21"."""
-    ordered = layers.sort_values()
-    stretches = []
-    for _, stretch in ordered.groupby((ordered.diff() != 1).cumsum()):
-        first, last = stretch.iloc[0], stretch.iloc[-1]
-        stretches.append(str(first) if first == last else f"{first} to {last}")
-    return f"{'layer' if len(ordered) == 1 else 'layers'} {', '.join(stretches)}"

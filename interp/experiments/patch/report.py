@@ -15,6 +15,7 @@ from interp.report.methods import layers_of, on_confirmation
 from interp.report.panels import head_maps, panels, place
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
+from interp.report.wording import layer_or_head
 from interp.runs.data import RunData
 
 MEASURES = {
@@ -99,7 +100,7 @@ def _confirmed_table(confirmed: pd.DataFrame) -> pd.DataFrame:
         {
             "source → target": row["direction"],
             "change": row["change"],
-            "in": verdicts.place(row),
+            "in": layer_or_head(row),
             "share": verdicts.share(row),
             "control": verdicts.share(row, "control"),
             "clear": "yes" if row["clear"] else "no",

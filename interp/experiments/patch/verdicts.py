@@ -9,7 +9,8 @@ from interp.experiments.patch.changes import Change
 from interp.recovery import has_gap
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
-from interp.runs.data import ALL, RunData
+from interp.report.wording import layer_or_head
+from interp.runs.data import RunData
 from interp.skew import LEAST_CONTEXTS, ROUNDING
 
 NO_SHARE = "–"
@@ -43,12 +44,6 @@ def share(row: pd.Series, value: str = "recovered") -> str:
     """A share with its interval, or a dash if it would be a share of no clear gap."""
     prefix = "whole_" if value.startswith("whole_") else ""
     return style.estimate(row, value, "z.2f") if has_gap(row, prefix) else NO_SHARE
-
-
-def place(row: pd.Series) -> str:
-    if row["head"] == ALL:
-        return f"layer {row['layer']}"
-    return f"layer {row['layer']}, head {row['head']}"
 
 
 def in_order(confirmed: pd.DataFrame) -> pd.DataFrame:
@@ -134,7 +129,7 @@ def _lead(rows: pd.DataFrame) -> str:
 
 
 def _against_control(row: pd.Series) -> str:
-    did = f"{_ACTIONS[row['change']]} {place(row)} recovers {share(row)}"
+    did = f"{_ACTIONS[row['change']]} {layer_or_head(row)} recovers {share(row)}"
     control = f"a random change of the same norm ({row['control']:z.2f})"
     if row["clear"]:
         return f"{did}, clearly {'more' if row['recovered'] > 0 else 'less'} than {control}."

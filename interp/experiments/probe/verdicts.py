@@ -14,6 +14,7 @@ from interp.experiments.probe.evidence import (
     passes,
     testable,
 )
+from interp.report.wording import layer_ranges
 
 _CONTROL_OPENINGS = {
     Features.RANDOM_WEIGHTS: "With random weights",
@@ -159,7 +160,7 @@ def _beside_answer(
         return ""
     above = rows.loc[clearly_above(rows, answer), "layer"].tolist()
     if above:
-        return f", and beats {_ANSWER} ({answer:.2f}) in {_name_layers(above)}"
+        return f", and beats {_ANSWER} ({answer:.2f}) in {layer_ranges(above)}"
     if answer >= rows["accuracy"].max():
         return f", but {_ANSWER} does as well ({answer:.2f})"
     return f", but is not clearly above {_ANSWER} ({answer:.2f})"
@@ -192,7 +193,7 @@ def _outcome(rows: pd.DataFrame) -> str:
         return f"is not tested ({_best(rows)})"
     passing = rows[passes(rows)]
     if not passing.empty:
-        return f"beats chance in {_name_layers(passing['layer'].tolist())} ({_best(passing)})"
+        return f"beats chance in {layer_ranges(passing['layer'].tolist())} ({_best(passing)})"
     if _has_hint(rows):
         return f"passes the permutation test, but is nowhere clearly above chance ({_best(rows)})"
     return f"beats chance in no layer ({_best(rows)})"
@@ -201,16 +202,4 @@ def _outcome(rows: pd.DataFrame) -> str:
 def _best(rows: pd.DataFrame) -> str:
     best = rows["accuracy"].max()
     tied = rows.loc[rows["accuracy"] >= best - 1e-12, "layer"].tolist()
-    return f"at best {best:.2f}, in {_name_layers(tied)}"
-
-
-def _name_layers(layers: list[int]) -> str:
-    """`layers 3, 18–29`, from layers in rising order."""
-    firsts = [layer for layer in layers if layer - 1 not in layers]
-    lasts = [layer for layer in layers if layer + 1 not in layers]
-    ranges = [
-        str(first) if first == last else f"{first}–{last}"
-        for first, last in zip(firsts, lasts, strict=True)
-    ]
-    noun = "layers" if len(layers) > 1 else "layer"
-    return f"{noun} {', '.join(ranges)}"
+    return f"at best {best:.2f}, in {layer_ranges(tied)}"

@@ -91,7 +91,7 @@ def _on_own_contexts(runner: Runner, candidates: list[Repair]) -> pd.DataFrame:
 
     groups = pd.DataFrame(chain(*runner.each("Choosing the penalty", force))).groupby("candidate")
     table = groups.agg(accuracy=("correct", "mean"), logp_answer=("logp_answer", "mean"))
-    changed = np.array([[each.sharpness != 1, each.gain != 1] for each in candidates])
+    changed = np.array([[fitted.sharpness != 1, fitted.gain != 1] for fitted in candidates])
     return table.reset_index(drop=True).assign(
         numbers_changed=changed.sum(axis=(1, 2, 3)),
         heads_changed=changed.any(axis=1).sum(axis=(1, 2)),

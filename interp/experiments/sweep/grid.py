@@ -40,7 +40,8 @@ class Cell:
         # Without its repair, a cell is the one that any other sweep would store.
         place = {axis: value for axis, value in self.place.items() if axis != "repair"}
         factors = [
-            [each.layers, each.sharpness.tolist(), each.gain.tolist()] for each in self.repairs
+            [repair.layers, repair.sharpness.tolist(), repair.gain.tolist()]
+            for repair in self.repairs
         ]
         return digest(place, to_records(episodes), SCORING_VERSION, *factors)
 

@@ -14,6 +14,7 @@ from interp.report.methods import on_intervals
 from interp.report.panels import accuracy_bars
 from interp.report.sections import Report, Section
 from interp.report.tables import cell
+from interp.report.wording import OUTPUT_CLASSES
 from interp.runs.data import RunData
 
 MEASURES = {
@@ -195,8 +196,7 @@ def _figure_sections(sweep: Sweep, axis: str) -> Iterator[Section]:
         f"classes-{axis}",
         "What the model answers",
         figures.class_curves(means, axis, conditions or ["model"]),
-        "Each output is the composite's answer, one skill's answer, a copy of "
-        f"the input, partial (only some words or skills done), or other.{averaged}",
+        OUTPUT_CLASSES + averaged,
     )
     if "task" in sweep.varied:
         per_task = sweep.means(["task", *conditions, axis])

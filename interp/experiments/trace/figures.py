@@ -4,9 +4,9 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.experiments.trace.analysis import strongest
-from interp.experiments.trace.verdicts import cell_name
 from interp.report import style
 from interp.report.panels import head_maps, panels
+from interp.report.wording import layer_or_head
 
 _MOST_PANELS = 6
 
@@ -70,7 +70,7 @@ def confirmed_points(fresh: pd.DataFrame) -> go.Figure:
         marker={"color": style.SKY, "size": 6},
     )
     figure.update_traces(mode="markers", hovertemplate="%{x:.3f}")
-    names = fresh["place"] + ", " + fresh.apply(cell_name, axis=1)
+    names = fresh["place"] + ", " + fresh.apply(layer_or_head, axis=1)
     figure = style.styled(style.named_rows(figure, names), 130 + 28 * len(fresh))
     return figure.update_xaxes(title_text="share recovered").update_layout(legend_y=1.02)
 

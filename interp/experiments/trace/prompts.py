@@ -116,7 +116,7 @@ def _corrupted(episodes: list[Episode], settings: TraceSettings, info: ModelInfo
         if clean.prompts == corrupted.prompts:
             continue
         # Counting a text's tokens alone can mislead, where it merges with its neighbours.
-        layouts = [_parts_by_token(each, info) for each in (clean, corrupted)]
+        layouts = [_parts_by_token(twin, info) for twin in (clean, corrupted)]
         kept = np.flatnonzero([ours == theirs for ours, theirs in zip(*layouts, strict=True)])
         if len(kept):
             pairs.append((_with_queries(clean, kept), _with_queries(corrupted, kept)))

@@ -8,6 +8,7 @@ from interp.experiments.trace.analysis import CELL, accumulates, largest_step, s
 from interp.recovery import has_gap
 from interp.report import style
 from interp.report.cautions import one_word_pool, seen_words
+from interp.report.wording import layer_or_head
 from interp.runs.data import ALL, RunData
 from interp.skew import LEAST_CONTEXTS
 
@@ -64,7 +65,7 @@ def at_place(fresh: pd.DataFrame, scanned: pd.DataFrame, site: str) -> str:
     step = largest_step(scanned) if accumulates(site, scanned) else scanned.iloc[:0]
     count = 1 if (scanned["head"] == ALL).all() else len(fresh)
     best = strongest(scanned, count)[CELL].merge(fresh)
-    cells = [f"{cell_name(row)} {_against_control(row)}" for _, row in best.iterrows()]
+    cells = [f"{layer_or_head(row)} {_against_control(row)}" for _, row in best.iterrows()]
     text = f"At the {fresh['place'].iloc[0]}, {'; '.join(cells)}."
     if len(step):
         before, after = (row for _, row in step[CELL].merge(fresh).iterrows())
@@ -73,12 +74,6 @@ def at_place(fresh: pd.DataFrame, scanned: pd.DataFrame, site: str) -> str:
             f"layer {after['layer']}, {_number(after)}."
         )
     return text
-
-
-def cell_name(row: pd.Series) -> str:
-    if row["head"] == ALL:
-        return f"layer {row['layer']}"
-    return f"layer {row['layer']}, head {row['head']}"
 
 
 def _lowered(run: RunData, row: pd.Series) -> str:
@@ -108,7 +103,7 @@ def _in_the_scan(summary: pd.DataFrame) -> Iterator[str]:
         if (summary["head"] == ALL).all():
             best = best.drop_duplicates("place")
         cells = [
-            f"{cell_name(row)} at {row['place']!r}, {_number(row)}"
+            f"{layer_or_head(row)} at {row['place']!r}, {_number(row)}"
             for _, row in best.head(_MOST_CELLS).iterrows()
         ]
         if cells:

@@ -15,6 +15,7 @@ from interp.report.marks import Mark
 from interp.report.methods import layers_of
 from interp.report.prompt import prompt_section
 from interp.report.sections import Report, Section
+from interp.report.wording import OUTPUT_CLASSES
 from interp.runs.data import RunData
 
 MEASURES = {
@@ -45,13 +46,7 @@ def draw(run: RunData) -> Report:
             "A zero-shot prompt has no example and no operator, so only the vector says what to "
             f"do. {style.interval_note(summary['contexts'].min())}",
         ),
-        Section(
-            "classes",
-            "What the model answers",
-            figures.classes(summary),
-            "Each output is the composite's answer, one skill's, a copy of the input, partial "
-            "(only some words or skills done), or other.",
-        ),
+        Section("classes", "What the model answers", figures.classes(summary), OUTPUT_CLASSES),
         Section(
             "layers",
             "Choosing each vector's layer",

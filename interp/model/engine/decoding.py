@@ -112,7 +112,7 @@ class TreeDecoder:
         if queued:
             starts = first_rows([drafted.pack for drafted in queued])
             placed = [
-                replace(each, start=start) for each, start in zip(queued, starts, strict=True)
+                replace(drafted, start=start) for drafted, start in zip(queued, starts, strict=True)
             ]
             self._run(placed, new_cache(), None)
 
