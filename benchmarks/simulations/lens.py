@@ -29,7 +29,7 @@ def _summary(random: np.random.Generator, size: tuple[int, int], lead: float) ->
     labels = {"tracked": _NAMES[name], "layer": layer, "context_id": context, "query_id": query}
     ranks = {"rank": 10 ** own.ravel(), "control_rank": 10 ** log_ranks().ravel()}
     same = {"position": "last", "ambiguous": False, "probability": 0.0, "control_probability": 0.0}
-    return summarise(pd.DataFrame(labels | ranks).assign(**same))
+    return summarise(pd.DataFrame(labels | ranks).assign(**same), vocabulary=10**7)
 
 
 def _comes_first(summary: pd.DataFrame) -> bool:

@@ -94,6 +94,6 @@ def _table(table: pd.DataFrame, rename: Rename) -> pd.DataFrame:
 
 
 def _texts(value: Any, rename: Rename) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_texts(item, rename) for item in value)
+    if isinstance(value, tuple | list):  # A heat map's texts are a tuple of lists.
+        return type(value)(_texts(item, rename) for item in value)
     return rename(value) if isinstance(value, str) else value

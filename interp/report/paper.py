@@ -212,7 +212,7 @@ def _shrink(figure: go.Figure) -> None:
                 trace.marker.size = 0.65 * trace.marker.size
             if trace.marker.line.width:
                 trace.marker.line.width /= 2
-        elif trace.type == "heatmap" and trace.texttemplate:  # A value, then its interval.
+        elif trace.type == "heatmap" and trace.text is not None:  # A value, then its interval.
             trace.text = [[str(cell).replace(" (", "<br>(") for cell in row] for row in trace.text]
         if trace.name:
             trace.name = _wrapped(trace.name, 48)

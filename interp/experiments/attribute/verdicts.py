@@ -63,7 +63,10 @@ def of_heads(tested: pd.DataFrame, method: str) -> Iterator[str]:
                 f" The head's direct effect is {style.estimate(row, 'estimate', '+z.2f')} logits."
             )
         yield text
-    if len(random):
+    if len(random) == 1:
+        change = random["logp_change"].iloc[0]
+        yield f"In a random head, the log-probability changes by {change:+z.2f}."
+    elif len(random):
         least, most = random["logp_change"].agg(["min", "max"])
         yield (
             f"In {len(random)} random heads, the log-probability changes by between {least:+z.2f} "

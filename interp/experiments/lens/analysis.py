@@ -10,11 +10,12 @@ from interp.stats import binomial_interval, ratio_of_means
 CELL = ["position", "tracked", "layer"]
 
 
-def summarise(results: pd.DataFrame) -> pd.DataFrame:
+def summarise(results: pd.DataFrame, vocabulary: int) -> pd.DataFrame:
     """Each string's rank and probability, without the queries in which its token is ambiguous.
 
     Args:
         results: A row per query, position, layer and string.
+        vocabulary: The number of tokens, which no rank can pass.
 
     Returns:
         A row per `position`, `tracked` string and `layer`. `rank` and `control_rank` are geometric
@@ -28,7 +29,10 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     for value in ("rank", "control_rank", "probability", "control_probability"):
         means = SkewedMeans.of(groups[value])
         estimates = np.array([means.mean, *means.interval()])
-        estimates = 10 ** estimates.clip(0, 7) if value.endswith("rank") else estimates.clip(0, 1)
+        if value.endswith("rank"):
+            estimates = 10 ** estimates.clip(0, np.log10(vocabulary))
+        else:
+            estimates = estimates.clip(0, 1)
         table[[value, f"{value}_low", f"{value}_high"]] = estimates.T
     for lead in ("against_control", "against_answer"):
         table[lead] = SkewedMeans.of(groups[lead]).sign(2 * len(table)).astype(int)

@@ -62,7 +62,8 @@ def run(model: Any, settings: LensSettings) -> Outcome:
         for context, of_context in enumerate(tracked)
         for string in of_context
     ]
-    tables = {"summary": summarise(pd.DataFrame(results)), "tracked": pd.DataFrame(strings)}
+    summary = summarise(pd.DataFrame(results), setup.model.info.architecture.vocabulary)
+    tables = {"summary": summary, "tracked": pd.DataFrame(strings)}
     tables |= _answers(setup, prompts)
     tables["results"] = pd.DataFrame(results)
     tables["top_tokens"] = pd.DataFrame(

@@ -25,7 +25,7 @@ def _draw(tables: Mapping[str, pd.DataFrame]) -> Additions:
     section = Section(
         "repaired",
         "What each repair changes",
-        forest(rows, rows["test"] + ", " + rows["kind"] + ": " + rows["run"]),
+        forest(rows, rows["test"] + ", " + rows["kind_name"] + ": " + rows["run"]),
         f"Each run against its own unchanged model, and not a test between runs. {FILLED}",
         numbers="repaired.csv",
     )

@@ -27,6 +27,8 @@ class Prompts:
     """These have contexts of their own, and the training's words."""
     tests: dict[str, range]
     """By name. Their query words are from folds that neither of the others has."""
+    skills: dict[str, dict[str, str]]
+    """For each test, the skill that each simple kind stands for in its task."""
     warnings: list[str]
 
 
@@ -39,13 +41,15 @@ def prompts_of(settings: RepairSettings) -> Prompts:
         raise InterpError("The task has too few words to fit on some and test on others.")
     episodes = split.scan + split.fresh
     tests = {SAME_TASK: range(before_tests, len(episodes))}
+    skills = {SAME_TASK: task.skills}
     for name, changes in _transfers(settings):
         other = settings.model_copy(update=changes)
         its_task = definition(other.task)
         tests[name] = range(len(episodes), len(episodes) + math.ceil(contexts / 2))
-        kinds = list(its_task.shapes)
+        skills[name], kinds = its_task.skills, list(its_task.shapes)
         episodes += [asking_kinds(its_task, other, kinds, n, FRESH_FOLDS) for n in tests[name]]
-    return Prompts(episodes, range(contexts), range(contexts, before_tests), tests, split.warnings)
+    training, choosing = range(contexts), range(contexts, before_tests)
+    return Prompts(episodes, training, choosing, tests, skills, split.warnings)
 
 
 def _transfers(settings: RepairSettings) -> Iterator[tuple[str, dict[str, Any]]]:

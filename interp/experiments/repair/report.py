@@ -55,7 +55,7 @@ def draw(run: RunData) -> Report:
     ]
     if len(transfers):
         rows = transfers[transfers["condition"] == Trial.REPAIRED]
-        figure = forest(rows, rows["test"] + ": " + rows["kind"])
+        figure = forest(rows, rows["test"] + ": " + rows["kind_name"])
         reading = f"The same repair, not fitted again. {FILLED}"
         sections.append(Section("transfer", "On other prompts", figure, reading))
     sections += [

@@ -10,7 +10,7 @@ import pandas as pd
 
 from interp import registry
 from interp.errors import InterpError
-from interp.experiments.repair.analysis import effects_by_kind
+from interp.experiments.repair.analysis import effects_by_kind, with_kind_names
 from interp.experiments.repair.fitting import fit
 from interp.experiments.repair.names import SAME_TASK
 from interp.experiments.repair.prompts import prompts_of
@@ -74,7 +74,7 @@ def run(model: Any, settings: RepairSettings) -> Outcome:
 
     results = pd.DataFrame(rows)
     tables = {
-        "summary": effects_by_kind(results),
+        "summary": with_kind_names(effects_by_kind(results), prompts.skills),
         "penalties": penalties.assign(chosen=penalties.index == best),
         "results": results,
     }

@@ -51,7 +51,7 @@ def short_answer(run: RunData) -> str:
         verdict = "It mends some composite errors."
     is_harmed = repaired["accuracy_change_clear"] & (repaired["accuracy_change"] < 0)
     harms = [
-        f"With {row['test']}, {row['kind']} accuracy {movement(row, 'accuracy_change')}."
+        f"With {row['test']}, {row['kind_name']} accuracy {movement(row, 'accuracy_change')}."
         for _, row in repaired[is_harmed & ~is_same].iterrows()
     ]
     same_task = on_same_task(summary[summary["test"] == SAME_TASK])
@@ -81,8 +81,8 @@ def on_transfer(rows: pd.DataFrame) -> str:
     before = rows[rows["condition"] == Fixed.BASELINE].set_index("kind")["accuracy"]
     sentences, clear = [], []
     for _, row in rows[rows["condition"] == Trial.REPAIRED].iterrows():
-        kind = row["kind"]
-        sentences.append(f"{kind} {before[kind]:.2f} → {row['accuracy']:.2f}")
+        kind = row["kind_name"]
+        sentences.append(f"{kind} {before[row['kind']]:.2f} → {row['accuracy']:.2f}")
         for change, name in (("accuracy_change", "accuracy"), ("logp_change", "log-probability")):
             if row[f"{change}_clear"]:
                 clear.append(f"For {kind}, the {name} {movement(row, change)}.")

@@ -88,7 +88,10 @@ def _against_control(row: pd.Series) -> str:
     elif row["contexts"] < LEAST_CONTEXTS:
         verdict = f"beside {control}, but a test needs {LEAST_CONTEXTS} contexts"
     else:
-        verdict = f"too little to tell from zero or from {control}"
+        verdict = (
+            f"too little to tell from zero or from {control}, after correcting for the number of "
+            "tests"
+        )
     return f"recovers {_number(row)}, {verdict}"
 
 

@@ -10,6 +10,7 @@ from interp.report.cautions import one_word_pool, seen_words
 from interp.report.changes import movement
 from interp.report.style import estimate
 from interp.runs.data import RunData
+from interp.skew import LEAST_CONTEXTS
 
 LIMITS = (
     "Each vector is one mean over contexts, and the intervals hold for that vector. One that fails "
@@ -21,7 +22,7 @@ def findings(run: RunData) -> Iterator[str]:
     summary = run.tables["summary"]
     tests = summary[["kind", "vector"]].drop_duplicates().to_numpy().tolist()
     if "heads" in run.tables:
-        yield on_heads(run.tables["heads"])
+        yield on_heads(run.tables["heads"], run.settings["contexts"])
     for kind, vector in tests:
         if vector == kind:
             yield on_own_vector(run, kind)
@@ -92,16 +93,20 @@ def on_sum(run: RunData, kind: str, vector: str) -> str:
     )
 
 
-def on_heads(heads: pd.DataFrame) -> str:
+def on_heads(heads: pd.DataFrame, contexts: int) -> str:
     chosen = heads[heads["chosen"]]
     first = chosen.loc[chosen["scan_gain"].idxmax()]
-    verdict = "clearly above zero" if first["gain_clear"] else "not clear of zero"
-    return (
+    measured = (
         f"The scan's strongest head is head {first['head']} of layer {first['layer']}. On fresh "
         "prompts with shuffled outputs, its mean changes the answer's probability by "
-        f"{estimate(first, 'gain', '+z.3f')}, which is {verdict} after correcting for the number "
-        f"of tests. Of the {len(chosen)} summed heads, the gain is clear in "
-        f"{chosen['gain_clear'].sum()}."
+        f"{estimate(first, 'gain', '+z.3f')}"
+    )
+    if contexts < LEAST_CONTEXTS:
+        return f"{measured}. A test needs {LEAST_CONTEXTS} contexts."
+    verdict = "clearly above zero" if first["gain_clear"] else "not clear of zero"
+    return (
+        f"{measured}, which is {verdict} after correcting for the number of tests. Of the "
+        f"{len(chosen)} summed heads, the gain is clear in {chosen['gain_clear'].sum()}."
     )
 
 

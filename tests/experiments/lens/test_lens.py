@@ -152,5 +152,13 @@ def test_a_step_comes_first_only_where_it_beats_its_control_and_the_answer(
                 rows.append((context, name, layer, own, control))
     results = pd.DataFrame(rows, columns=["context_id", "tracked", "layer", "rank", "control_rank"])
     same = {"query_id": 0, "position": "last token", "probability": 0.1, "control_probability": 0.1}
-    summary = summarise(results.assign(**same, ambiguous=False))
+    summary = summarise(results.assign(**same, ambiguous=False), vocabulary=50_000)
     assert words in verdicts.order_of(summary[summary["tracked"] == "step 1"])
+
+
+def test_a_ranks_interval_stays_within_the_vocabulary():
+    ranks = {"context_id": [0, 1], "rank": [10, 40_000], "control_rank": 9000}
+    same = {"query_id": 0, "position": "last token", "tracked": "answer", "layer": 0}
+    results = pd.DataFrame(ranks | same).assign(probability=0.1, control_probability=0.1)
+    (row,) = summarise(results.assign(ambiguous=False), vocabulary=50_000).itertuples()
+    assert (row.rank_low, row.rank_high) == pytest.approx((1, 50_000))

@@ -11,11 +11,13 @@ import tiny
 import torch
 
 import interp
+from interp import registry
 from interp.dataset.confirmation import count_seen
 from interp.experiments.repair import fitting, verdicts
 from interp.experiments.repair.analysis import effects_by_kind
 from interp.experiments.repair.trials import largest, shuffled
 from interp.model.interventions import Repair
+from interp.result import data_of
 
 pytestmark = [pytest.mark.usefixtures("terse"), pytest.mark.filterwarnings("ignore")]
 # The second has as many tokens as the models have heads.
@@ -99,6 +101,22 @@ def test_every_control_and_transfer_is_reported(mended, show):
     assert "This is a small fine-tuning" in show(folder).content()
 
 
+def test_another_tasks_kinds_go_by_its_own_skills(mended):
+    result, _ = mended
+    (sentence,) = [
+        text
+        for text in registry.draw(data_of(result)).findings
+        if text.startswith("With task past-tense+capitalization, accuracy")
+    ]
+    assert ", capitalization " in sentence and "swap" not in sentence
+    for figure in (
+        result.figures()["transfer"],
+        interp.compare(result, result, labels="a,b").figures()["repaired"],
+    ):
+        rows = [row for row in figure.layout.yaxis.ticktext if row.startswith("task past-tense+")]
+        assert rows[-1].count("capitalization") == 2 and "swap" not in " ".join(rows)
+
+
 def test_a_sweep_scores_without_and_with_it(mended, tmp_path):
     result, folder = mended
     options = {"k": 3, "kc": 0, "style": "vanilla", "queries": 2, "cells": tmp_path / "cells"}
@@ -154,6 +172,6 @@ def test_harm_is_said_as_plainly_as_gain():
                 }
                 rows += [labels | {"correct": correct, "logp_answer": -1.0}] * 6
     table = effects_by_kind(pd.DataFrame(rows).assign(stage="confirm", layer=-1, head=-1))
-    sentence = verdicts.on_transfer(table)
+    sentence = verdicts.on_transfer(table.assign(kind_name=table["kind"]))
     assert "For composite, the accuracy clearly rises, by +1.00" in sentence
     assert "For simple2, the accuracy clearly falls, by -1.00" in sentence

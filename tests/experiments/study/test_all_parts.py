@@ -35,7 +35,7 @@ def test_the_report_opens_with_the_overview_and_answers_four_more_questions(resu
     assert result.tables["summary"]["error"].tolist() == [""] * 11
     page = show(folder)
     assert page.locator("section, .finding").first.get_attribute("id") == "overview"
-    titles = [title for title in page.locator("h2").all_text_contents() if title[0].isdigit()]
+    titles = page.locator("[id^=question-] h2").all_text_contents()
     assert titles[5:] == [
         "6. Where does the information flow?",
         "7. Which examples and heads mislead?",
