@@ -1,10 +1,10 @@
 """Corrupting one thing in an episode, in such a way that every token keeps its position."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from interp.dataset import seeded
 from interp.dataset.episode import Episode, Query
@@ -16,6 +16,14 @@ from interp.experiments.trace.settings import TraceSettings
 from interp.model.text.vocabulary import encode
 
 
+class Shape(NamedTuple):
+    """Texts of one shape can take each other's place."""
+
+    tokens: int
+    has_bare_space: bool
+    """Some tokenizers give the space before a digit a token, which lies outside the span."""
+
+
 class Corrupter:
     """For the scan's episodes, or for the fresh ones: other operands come only from among them."""
 
@@ -23,9 +31,7 @@ class Corrupter:
         self, settings: TraceSettings, tokenizer: Any, episodes: Sequence[Episode]
     ) -> None:
         self._settings = settings
-        self._count: Callable[[str], int] = cache(
-            lambda text: len(encode(tokenizer, [text])[0].ids)
-        )
+        self._measure = cache(partial(_shape, tokenizer))
         self._operands: dict[tuple[str, int], set[str]] = defaultdict(set)
         """By kind of query, and number of the operand in it."""
         for episode in episodes:
@@ -51,15 +57,15 @@ class Corrupter:
 
     def _shuffled_outputs(self, episode: Episode, number: int) -> Episode:
         """Answers of equally many tokens each move on by one example, in a random order."""
-        context, by_length = episode.context, defaultdict(list)
+        context, by_shape = episode.context, defaultdict(list)
         for span in episode.spans:
             if span.part == "answer":
-                by_length[self._length(context, span, context[span.start : span.end])].append(span)
-        if not by_length:
+                by_shape[self._shape(context, span, context[span.start : span.end])].append(span)
+        if not by_shape:
             raise InterpError("To corrupt outputs, the examples need spans with the part answer.")
         new_texts = {}
-        for length, spans in by_length.items():
-            order = seeded.shuffled(spans, self._settings.seed, "outputs", number, length)
+        for shape, spans in by_shape.items():
+            order = seeded.shuffled(spans, self._settings.seed, "outputs", number, shape.tokens)
             for span, donor in zip(order, [*order[1:], order[0]], strict=True):
                 new_texts[span] = context[donor.start : donor.end]
         context, moved = rewritten(context, episode.spans, new_texts)
@@ -97,14 +103,19 @@ class Corrupter:
         return new_texts
 
     def _as_long(self, query: Query, span: QuerySpan, texts: list[str]) -> Iterator[str]:
-        """Those of the texts that take as many tokens in that place as its own does."""
-        own = self._length(query.text, span, query.text[span.start : span.end])
-        return (text for text in texts if self._length(query.text, span, text) == own)
+        """Those of the texts that have the shape of the span's own."""
+        wanted = self._shape(query.text, span, query.text[span.start : span.end])
+        return (text for text in texts if self._shape(query.text, span, text) == wanted)
 
-    def _length(self, whole: str, span: Span | QuerySpan, text: str) -> int:
-        """In tokens. A space before the span goes into its first token."""
+    def _shape(self, whole: str, span: Span | QuerySpan, text: str) -> Shape:
+        """Of `text` in the span's place, with any space before it."""
         has_space = whole[: span.start].endswith(" ")
-        return self._count(f" {text}" if has_space else text)
+        return self._measure(f" {text}" if has_space else text)
+
+
+def _shape(tokenizer: Any, text: str) -> Shape:
+    ids = encode(tokenizer, [text])[0].ids
+    return Shape(len(ids), has_bare_space=not tokenizer.decode(ids[:1]).strip())
 
 
 def _parts(query: Query, part: str) -> list[QuerySpan]:
