@@ -18,8 +18,7 @@ mechanism() {
     for task in past-tense+swap plus-one+capitalization past-tense+capitalization; do
         on="--model $model --task $task --seed 2"
         run "attribute-$size-$task" attribute $on
-        run "trace-$size-$task" trace $on --places example-answer
-        run "repair-$size-$task" repair $on --penalties 0.35 --no-transfer --steps 24 --contexts 8
+        run "trace-$size-$task" trace $on --places example-answer $3
     done
     for task in past-tense+swap past-tense+capitalization; do
         run "lens-$size-$task" lens --model $model --task $task --seed 2 --contexts 8
@@ -29,7 +28,14 @@ mechanism() {
     run "vector-heads-$size" vectors $on --method heads
 }
 mechanism 135M $small
-mechanism 360M $medium
+mechanism 360M $medium "--layers 14-27"
+
+repair="repair --seed 2 --penalties 0.35 --no-transfer --steps 24 --contexts 8"
+for task in past-tense+swap plus-one+capitalization past-tense+capitalization; do
+    run "repair-135M-$task" $repair --model $small --task $task
+done
+run repair-360M-past-tense+swap $repair --model $medium --task past-tense+swap
+
 for task in plus-one+capitalization past-tense+capitalization; do
     run "transfer-$task" knockout --task $task --seed 2 --no-scan --layers 20 --heads 5,6 --no-controls
 done
@@ -38,8 +44,8 @@ done
 chains() {
     on="--model $2 --kc 2 --seed 0,1 --queries $3"
     run "chains-$1" sweep $on --style vanilla,expcot --k 2,30
-    run "layouts-$1" sweep $on --style vanilla,cot,expcot,expcot-steps --k 30
-    run "described-$1" sweep $on --style vanilla,expcot --k 30 --describe false,true
+    run "layouts-$1" sweep $on --style vanilla,expcot,expcot-steps --k 30
+    run "described-$1" sweep $on --style expcot --k 30 --describe false,true
 }
 chains 135M $small 50
 chains 360M $medium 50
