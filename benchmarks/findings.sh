@@ -15,10 +15,12 @@ run() {
 mechanism() {
     size=$1
     model=$2
+    traced=$3
     for task in past-tense+swap plus-one+capitalization past-tense+capitalization; do
         on="--model $model --task $task --seed 2"
         run "attribute-$size-$task" attribute $on
-        run "trace-$size-$task" trace $on --places example-answer $3
+        run "trace-$size-$task" trace $on --places example-answer $traced
+        run "repair-$size-$task" repair $on --penalties 0.35 --no-transfer --steps 24 --contexts 8
     done
     for task in past-tense+swap past-tense+capitalization; do
         run "lens-$size-$task" lens --model $model --task $task --seed 2 --contexts 8
@@ -29,16 +31,25 @@ mechanism() {
 }
 mechanism 135M $small
 mechanism 360M $medium "--layers 14-27"
-
-repair="repair --seed 2 --penalties 0.35 --no-transfer --steps 24 --contexts 8"
-for task in past-tense+swap plus-one+capitalization past-tense+capitalization; do
-    run "repair-135M-$task" $repair --model $small --task $task
-done
-run repair-360M-past-tense+swap $repair --model $medium --task past-tense+swap
-
 for task in plus-one+capitalization past-tense+capitalization; do
     run "transfer-$task" knockout --task $task --seed 2 --no-scan --layers 20 --heads 5,6 --no-controls
 done
+
+# --- The paper's claims about examples. The task is past-tense+swap unless one is named.
+examples() {
+    on="--model $2 --seed 0,1 --queries 50"
+    two=past-tense+swap,plus-one+capitalization
+    run "k-$1" sweep $on --style vanilla --task $two,opposition+swap --k 2,20
+    run "kc-$1" sweep $on --style vanilla --task $two --k 10 --kc 1,10
+    run "simple-$1" sweep $on --style vanilla --k 10 --kc 0,10 --query-kind simple1,simple2
+    run "k1-$1" sweep $on --style vanilla --k 10 --k1 2,20
+    run "ablate-$1" sweep $on --style vanilla --k 2,20 --ablate none,content,operator
+    run "order-$1" sweep $on --style vanilla --k 10 \
+        --example-order shuffled,composite-first,composite-middle,composite-last
+    run "style-$1" sweep $on --style vanilla,cot,tags --k 2,20
+}
+examples 135M $small
+examples 360M $medium
 
 # --- Table 3 and Figure 7, at the paper's kc.
 chains() {
