@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from interp.report.sections import Report, Section
+from interp.report.wording import listed
 
 
 def with_model_accuracy(report: Report, table: pd.DataFrame) -> Report:
@@ -19,7 +20,7 @@ def with_model_accuracy(report: Report, table: pd.DataFrame) -> Report:
     """
     groups = table.select_dtypes(exclude="number").columns.drop("kind")
     names = table[[*groups, "kind"]].agg(" ".join, axis=1)
-    shares = ", ".join(
+    shares = listed(
         f"{name} {share:.0%}" for name, share in zip(names, table["accuracy"], strict=True)
     )
     section = Section(

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from interp.errors import unknown
+from interp.report.wording import listed
 
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -21,7 +22,7 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&$~]")
 def cell(value: Any) -> str:
     """A table's value as people read it."""
     if isinstance(value, list):
-        return ", ".join(map(str, value))
+        return listed(map(str, value))
     if value is None:
         return "–"
     if not isinstance(value, float):

@@ -1,4 +1,4 @@
-"""Words that several reports share: for intervals, layers, heads and classes of output."""
+"""Words that several reports share: for lists, intervals, layers, heads and classes of output."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,13 @@ OUTPUT_CLASSES = (
     "Each output is the composite's answer, one skill's answer, a copy of the input, partial (only "
     "some words or skills done), or other."
 )
+
+
+def listed(items: Iterable[str]) -> str:
+    """Between commas, or between semicolons where the items hold commas themselves."""
+    texts = list(items)
+    separator = "; " if any("," in text for text in texts) else ", "
+    return separator.join(texts)
 
 
 def head_name(layer: int, head: int) -> str:

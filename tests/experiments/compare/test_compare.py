@@ -110,6 +110,14 @@ def test_probes_on_a_task_and_on_own_prompts_share_a_table_of_accuracy():
     assert set(compared.tables["accuracy"].query("run == 'mine'")["design"]) == {"own"}
 
 
+def test_labels_with_commas_are_listed_between_semicolons(tmp_path):
+    labels = ["small, swap", "large, swap"]
+    compared = interp.compare(RUNS / "trace-1", RUNS / "trace-1", labels=labels)
+    page = (compared.save(tmp_path / "out") / "report.html").read_text()
+    assert "small, swap; large, swap" in page
+    assert "%; large, swap composite" in page
+
+
 def test_labels_stay_text(runs, show, tmp_path):
     label = "<b>x</b><img src=x onerror=boom()>"
     page = show(interp.compare(*runs, labels=[label, "$b$"]).save(tmp_path / "out"))
