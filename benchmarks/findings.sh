@@ -1,5 +1,5 @@
 #!/bin/sh
-# The runs behind docs/findings.md, in float32. Each line stands alone.
+# The runs behind docs/findings.md, in float32.
 set -e
 small=HuggingFaceTB/SmolLM2-135M
 medium=HuggingFaceTB/SmolLM2-360M
@@ -31,6 +31,8 @@ mechanism() {
 }
 mechanism 135M $small
 mechanism 360M $medium "--layers 14-27"
+# Its figures/trace.png is the README's figure.
+run figure compare runs/findings/trace-* --figures png --figure-columns 2
 for task in plus-one+capitalization past-tense+capitalization; do
     run "transfer-$task" knockout --task $task --seed 2 --no-scan --layers 20 --heads 5,6 --no-controls
 done
