@@ -20,12 +20,14 @@ def tables(name: str) -> dict[str, pd.DataFrame]:
 
 def largest_fall(name: str) -> str:
     """How far a trace's share falls across one layer, paired on the fresh contexts."""
-    results = tables(name)["confirmed_results"]
-    shares = tables(name)["confirmed"].set_index("layer")["recovered"].sort_index()
+    trace = tables(name)
+    results = trace["confirmed_results"]
+    shares = trace["confirmed"].set_index("layer")["recovered"].sort_index()
     layer = int(shares.diff().idxmin())
     before = results[results["layer"] == layer - 1].set_index(["context_id", "query_id"])
     after = results[results["layer"] == layer].set_index(["context_id", "query_id"])
     lost = before["changed"] - after["changed"]
+    # `recovered` gives the share of `changed` less `target`, so make that difference the loss.
     pairs = after.assign(changed=after["target"] + lost).reset_index()
     fall = recovered(pairs, ["layer"]).iloc[0]
     return f"layer {layer}, by {estimate(fall, 'recovered')}"
